@@ -1,0 +1,3 @@
+network_def:
+  _target_: monai_siamgap.networks.SiameseGAPNet
+  num_classes: 5

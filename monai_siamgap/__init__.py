@@ -1,0 +1,29 @@
+"""Kellgren-Lawrence grading of knee radiographs with the Siamese-GAP network. For research, not diagnosis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monai_siamgap.bundles import Bundle
+    from monai_siamgap.errors import UserError
+    from monai_siamgap.findings.cohort import predict
+    from monai_siamgap.findings.grader import Grader
+    from monai_siamgap.networks import SiameseGAPNet
+
+__version__ = "0.1.0"
+__all__ = ["Bundle", "Grader", "SiameseGAPNet", "UserError", "predict"]
+
+_HOMES = {
+    "Bundle": "bundles",
+    "Grader": "findings.grader",
+    "SiameseGAPNet": "networks",
+    "UserError": "errors",
+    "predict": "findings.cohort",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: MONAI takes seconds to load, and ``siamgap --help`` should not wait for it."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

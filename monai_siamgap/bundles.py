@@ -1,0 +1,97 @@
+"""A model is a bundle folder: weights, and the configs and metadata that match them."""
+
+import hashlib
+import json
+import pickle
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import require_empty
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = 1
+"""The version of what this package stores: trained bundles, checkpoints and runs."""
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the bundle inside the package; a checkout has it beside.
+_INSTALLED = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent / "bundle"
+
+
+class Bundle:
+    """A bundle folder. Its configs are code: open only bundles that you trust.
+
+    Args:
+        root: the folder, or a training run's output folder. By default, the installed bundle.
+
+    Raises:
+        UserError: if the folder is no bundle of this package's, or one of a later release.
+    """
+
+    def __init__(self, root: str | Path | None = None) -> None:
+        self.root = Path(root or _INSTALLED).expanduser().resolve()
+        if (self.root / "bundle" / "configs").is_dir():
+            self.root /= "bundle"
+        self.configs = self.root / "configs"
+        self.weights = self.root / "models" / "model.pt"
+        self.locator_weights = self.root / "models" / "knee_locator.pt"
+        self.training_digests = self.root / "models" / "training_knees.txt"
+        try:
+            self.metadata: dict[str, Any] = json.loads((self.configs / "metadata.json").read_bytes())
+            stored_format = self.metadata["siamgap_format"]
+            classes = self.metadata["network_data_format"]["outputs"]["pred"]["channel_def"]
+        except (OSError, ValueError, KeyError) as error:
+            raise UserError(f"{self.root} is not a monai-siamgap bundle: see its configs/metadata.json") from error
+        if stored_format > FORMAT:
+            raise UserError(f"{self.root} was written by a later monai-siamgap; upgrade the package")
+        self.grades = [int(classes[str(index)].removeprefix("KL-")) for index in range(len(classes))]
+
+    @cached_property
+    def version(self) -> str:
+        """The bundle's version and a hash of its weights, such as ``0.1.0+3fa9c21b``."""
+        return f"{self.metadata['version']}+{hashlib.sha256(self.weights.read_bytes()).hexdigest()[:8]}"
+
+    def network(self) -> "nn.Module":
+        """The trained network, on the CPU and in evaluation mode."""
+        from monai.bundle import ConfigParser
+
+        definition = ConfigParser.load_config_file(self.configs / "inference.yaml")["network_def"]
+        return self.load_weights(ConfigParser({"network_def": definition}).get_parsed_content("network_def"))
+
+    def load_weights(self, network: "nn.Module") -> "nn.Module":
+        """Give a network this bundle's weights, which must fit it and the grades in the metadata."""
+        load_strictly(network, self.weights)
+        if len(network.get_buffer("calibration.log_prior")) != len(self.grades):
+            raise UserError(f"{self.weights} does not have the grades that the bundle's metadata.json names")
+        return network
+
+    def trained_on(self) -> set[str]:
+        """The :attr:`CropDataset.digests` of the knees that the weights were fitted to."""
+        return set(self.training_digests.read_text().split()) if self.training_digests.is_file() else set()
+
+    def copy_to(self, folder: Path) -> None:
+        """Copy the bundle into a new or empty folder, without exports of its weights, which would go stale."""
+        require_empty(folder)
+        kept = [self.root / "LICENSE", self.weights, self.locator_weights, self.training_digests]
+        for source in [*kept, *self.configs.iterdir(), *self.root.glob("docs/*")]:
+            if source.is_file():
+                target = folder / source.relative_to(self.root)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target)
+
+
+def load_strictly(network: "nn.Module", weights: Path) -> None:
+    """Load a state dict that fits exactly, and put the network in evaluation mode."""
+    import torch
+
+    if not weights.is_file():
+        raise UserError(f"the bundle has no weights at {weights}")
+    try:
+        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    except (RuntimeError, TypeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        raise UserError(f"{weights} is damaged, or does not fit the bundle's network") from error
+    network.eval()

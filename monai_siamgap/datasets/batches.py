@@ -1,0 +1,92 @@
+"""Batches of patch pairs, drawn and cut on the device that trains."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from monai_siamgap.datasets.crops import CropDataset
+from monai_siamgap.transforms import CutPatchPair, RandPatchPairs
+
+
+class Batches:
+    """Every knee once, in order, as ``{"image": [B, 2, 128, 128], "label": [B]}`` on ``device``.
+
+    Args:
+        dataset: the knees. They move to the device at once, unless the dataset keeps them on disk.
+        batch_size: knees in a batch.
+        device: where batches are made.
+    """
+
+    def __init__(self, dataset: CropDataset, batch_size: int, device: torch.device | str) -> None:
+        self.dataset, self.batch_size, self.device = dataset, batch_size, torch.device(device)
+        self.crops = dataset.crops if dataset.cache_dir else dataset.crops.to(device)
+        self.labels = dataset.labels.to(device)
+        self.transform: CutPatchPair | RandPatchPairs = CutPatchPair()
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.labels) / self.batch_size)
+
+    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
+        for knees in self._epoch():
+            crops = self.crops[knees.to(self.crops.device)].to(self.device)
+            yield {"image": self.transform(crops), "label": self.labels[knees]}
+
+    def _epoch(self) -> Sequence[torch.Tensor]:
+        return torch.arange(len(self.labels), device=self.device).split(self.batch_size)
+
+
+class ShuffledBatches(Batches):
+    """Augmented training batches. An epoch's batches follow from the seed and the epoch's number alone.
+
+    Args:
+        dataset, batch_size, device: as for :class:`Batches`.
+        augmentation: cuts the pairs.
+        balanced: oversample. Each grade's knees come once, and are topped up to the commonest grade's number by
+            drawing from them with replacement, anew in each epoch.
+        seed: the run's seed.
+    """
+
+    def __init__(
+        self,
+        dataset: CropDataset,
+        batch_size: int,
+        device: torch.device | str,
+        augmentation: RandPatchPairs,
+        balanced: bool,
+        seed: int,
+    ) -> None:
+        super().__init__(dataset, batch_size, device)
+        self.transform = self.augmentation = augmentation
+        self.seed = seed
+        self.generator = torch.Generator(self.device)
+        self.counts = dataset.labels.bincount()
+        self.quotas = self.counts.max().expand_as(self.counts) if balanced else self.counts
+        self._by_grade = [torch.where(self.labels == label)[0] for label in range(len(self.counts))]
+        self.set_epoch(1)
+
+    @property
+    def log_prior(self) -> torch.Tensor:
+        """What a network that learns from these batches must add to its logits, to speak for the dataset's own mix."""
+        return (self.counts / self.counts.sum()).log() - (self.quotas / self.quotas.sum()).log()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Seed sampling, augmentation and dropout for an epoch, so that a resumed run goes on as if never stopped."""
+        sampling, augmentation, dropout = np.random.SeedSequence([self.seed, epoch]).generate_state(3).tolist()
+        self.generator.manual_seed(sampling)
+        self.augmentation.set_random_state(augmentation)
+        torch.manual_seed(dropout)
+
+    def __len__(self) -> int:
+        return math.ceil(int(self.quotas.sum()) / self.batch_size)
+
+    def _epoch(self) -> Sequence[torch.Tensor]:
+        drawn = list(self._by_grade)
+        for knees, quota in zip(self._by_grade, self.quotas.tolist(), strict=True):
+            shape = (quota - len(knees),)
+            drawn.append(knees[torch.randint(len(knees), shape, generator=self.generator, device=self.device)])
+        order = torch.cat(drawn)
+        order = order[torch.randperm(len(order), generator=self.generator, device=self.device)]
+        # Nearly equal batches: a last one of a few knees would upset batch norm.
+        return order.tensor_split(len(self))

@@ -1,0 +1,84 @@
+"""A dataset folder as the bundle's configs use it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai_siamgap.datasets.layouts import PARTS, Knee, find_knees
+from monai_siamgap.datasets.splits import split_knees
+from monai_siamgap.datasets.tables import identity, read_table
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import write_csv
+from monai_siamgap.grades import KL_GRADES, choose_grades
+
+SPLIT_FILE = "split.csv"
+
+
+class Cohort:
+    """The labelled knees of a dataset, split by patient.
+
+    Args:
+        dataset_dir: a folder in one of the layouts of :func:`find_knees`.
+        grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
+        earlier_run: a training run's folder. If it has a saved split and the dataset has none, patients keep their part.
+    """
+
+    def __init__(
+        self, dataset_dir: str | Path | None, grades: Sequence[int] | str = KL_GRADES, earlier_run: Path | None = None
+    ) -> None:
+        if dataset_dir is None:
+            raise UserError("give the folder of labelled knee crops with --dataset_dir")
+        self.folder = Path(str(dataset_dir)).expanduser()
+        self.grades = choose_grades(grades)
+        earlier = {}
+        if earlier_run and (earlier_run / SPLIT_FILE).is_file():
+            rows = read_table(earlier_run / SPLIT_FILE, ["patient"])
+            earlier = {identity(row["patient"]): row["split"] for row in rows}
+        self.knees = split_knees(find_knees(self.folder), earlier)
+
+    @property
+    def num_classes(self) -> int:
+        """How many grades are in use."""
+        return len(self.grades)
+
+    def records(self, part: str) -> list[dict[str, Any]]:
+        """MONAI's data list for ``train``, ``val``, ``test`` or ``all``: ``image``, ``label``, ``patient``, ``file``."""
+        return [
+            {
+                "image": knee.path,
+                "label": self.grades.index(knee.grade),
+                "patient": knee.patient,
+                "file": self._name(knee),
+            }
+            for knee in self.knees
+            if part in (knee.part, "all") and knee.grade in self.grades
+        ]
+
+    def held_out(self, part: str | None) -> str:
+        """The part to evaluate: the one asked for, or else the test split if there is one, or else validation."""
+        part = part or ("test" if self.records("test") else "val")
+        if part not in (*PARTS[1:], "all"):
+            raise UserError(f"split must be val, test or all, not {part!r}")
+        if not self.records(part):
+            raise UserError(f"{self.folder} has no knee of grades {self.grades} in its {part} split")
+        return part
+
+    def require_every_grade(self) -> None:
+        """Refuse a dataset that cannot train and validate each class."""
+        present = {(knee.part, knee.grade) for knee in self.knees}
+        for part in ("train", "val"):
+            for grade in self.grades:
+                if (part, grade) not in present:
+                    raise UserError(
+                        f"{self.folder} has no KL-{grade} knee in its {part} split; "
+                        "add knees of that grade, or leave it out with --grades (such as --grades 0,2)"
+                    )
+
+    def save_split(self, folder: Path) -> None:
+        """Write every knee's part as a label table."""
+        rows = [[self._name(knee), knee.grade, knee.patient, knee.part] for knee in self.knees]
+        write_csv(folder / SPLIT_FILE, ["file", "grade", "patient", "split"], rows)
+
+    def _name(self, knee: Knee) -> str:
+        return Path(os.path.relpath(knee.path, self.folder)).as_posix()

@@ -1,0 +1,119 @@
+"""Finding labelled knee crops in the layouts that people have."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, identity, read_table
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import children, walk
+from monai_siamgap.grades import parse_grade
+from monai_siamgap.radiographs.reading import is_image
+from monai_siamgap.radiographs.sides import split_side, stem
+
+PARTS = ("train", "val", "test")
+_PART_NAMES = {part: part for part in PARTS} | {"training": "train", "valid": "val", "validation": "val"}
+_PART_NAMES["testing"] = "test"
+# Chen's test knees once more, cut by a detector: pooled with the rest, they would leak.
+_NEVER_POOLED = "auto_test"
+_OAI_ID = re.compile(r"9\d{6}(?!\d)")
+
+
+@dataclass(frozen=True)
+class Knee:
+    """A crop with its KL grade. ``part`` is one of ``PARTS``, or empty where the dataset does not say."""
+
+    path: Path
+    grade: int
+    patient: str
+    part: str = ""
+
+
+def patient_of(path: Path) -> str:
+    """The patient in a file's name: an OAI id at its start, or else the name without its side."""
+    oai = _OAI_ID.match(path.name)
+    return oai[0] if oai else identity(split_side(stem(path))[0])
+
+
+def find_knees(folder: Path) -> list[Knee]:
+    """The knees of a dataset: a folder with ``labels.csv``, part folders of grade folders, or grade folders.
+
+    Raises:
+        UserError: if the layout is none of these, or a grade is unknown.
+    """
+    if not folder.is_dir():
+        raise UserError(f"dataset_dir {folder} is not a folder")
+    tables = [path for path in children(folder) if path.suffix.lower() in TABLE_SUFFIXES]
+    labels = [path for path in tables if path.stem.lower() == "labels"]
+    if labels:
+        return _from_table(labels)
+    folders = [path for path in children(folder) if path.is_dir() and path.name.lower() != _NEVER_POOLED]
+    parts = {path: _PART_NAMES.get(path.name.lower()) for path in folders}
+    if any(parts.values()) and any(path.is_dir() for part in folders if parts[part] for path in children(part)):
+        _refuse_images([path for path in folders if not parts[path]], "is in no train, val or test folder")
+        return [knee for path, part in parts.items() if part for knee in _from_grade_folders(path, part)]
+    if any(parse_grade(path.name) is not None for path in folders):
+        return _from_grade_folders(folder, "")
+    for archive in ("KneeXrayData", "ClsKLData", "kneeKL299", "kneeKL224"):
+        if (folder / archive).is_dir():
+            return find_knees(folder / archive)
+    if tables := [path for path in tables if path.suffix.lower() != ".txt"] or tables:
+        return _from_table(tables)
+    raise UserError(f"{folder} has no train/val/test folders, no grade folders (0 to 4) and no label table")
+
+
+def _images(path: Path) -> list[Path]:
+    files = walk(path) if path.is_dir() else [path]
+    return [file for file in files if is_image(file) and _NEVER_POOLED not in file.relative_to(path.parent).parts]
+
+
+def _refuse_images(paths: list[Path], why: str) -> None:
+    for path in paths:
+        if images := _images(path):
+            raise UserError(f"{images[0]} {why}")
+
+
+def _from_grade_folders(folder: Path, part: str) -> list[Knee]:
+    grades = {path: parse_grade(path.name) if path.is_dir() else None for path in children(folder)}
+    _refuse_images([path for path in grades if grades[path] is None], "has an unknown grade: folders are named 0 to 4")
+    return [
+        Knee(image, grade, patient_of(image), part)
+        for path, grade in grades.items()
+        if grade is not None
+        for image in _images(path)
+    ]
+
+
+def _from_table(tables: list[Path]) -> list[Knee]:
+    if len(tables) > 1:
+        raise UserError(f"{tables[0]} and {tables[1].name} could each be the label table; name only one 'labels'")
+    folder = tables[0].parent
+    by_name = defaultdict(list)
+    for image in _images(folder):
+        for name in {image.relative_to(folder).as_posix().casefold(), image.name.casefold(), identity(stem(image))}:
+            by_name[name].append(image)
+    knees: dict[Path, Knee] = {}
+    for row in read_table(tables[0], ["file"]):
+        name = row["file"].replace("\\", "/")
+        if _NEVER_POOLED in (*name.split("/"), row["split"].lower()):
+            continue
+        matches = [folder / name] if (folder / name).is_file() else by_name[identity(name)]
+        if len(matches) != 1:
+            raise UserError(f"{row.where}: {len(matches) or 'no'} images in {folder} are named {row['file']!r}")
+        knee = _knee_of(row, matches[0], folder)
+        if knees.setdefault(knee.path, knee) != knee:
+            raise UserError(f"{row.where}: {row['file']} is listed twice, with another grade, patient or split")
+    return sorted(knees.values(), key=lambda knee: knee.path)
+
+
+def _knee_of(row: Row, image: Path, folder: Path) -> Knee:
+    if row.grade is None:
+        raise UserError(f"{row.where}: {row['file']} has no grade")
+    if "patient" in row and not row["patient"]:
+        raise UserError(f"{row.where}: {row['file']} has no patient")
+    if row["split"] and row["split"].lower() not in _PART_NAMES:
+        raise UserError(f"{row.where}: unknown split {row['split']!r}; write train, val or test")
+    above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
+    part = _PART_NAMES.get((row["split"] or above).lower(), "")
+    return Knee(image, row.grade, identity(row["patient"]) or patient_of(image), part)

@@ -1,0 +1,62 @@
+"""Dividing knees into training, validation and test, with each patient in one part."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from monai_siamgap.datasets.layouts import Knee
+from monai_siamgap.errors import UserError
+
+_PAPER_SHARES = {"train": 7, "val": 1, "test": 2}
+
+
+def split_knees(knees: list[Knee], earlier: Mapping[str, str] | None = None) -> list[Knee]:
+    """Give every knee a part.
+
+    A dataset's own parts stand; if it has no validation part, an eighth of its training patients become one.
+    Without parts it is split 7:1:2 by grade. The split depends on the patients and grades alone, and not on the
+    seed, so that models trained on one dataset share their held-out knees.
+
+    Args:
+        knees: the whole dataset.
+        earlier: the part of each patient in an earlier split, which the patient keeps.
+
+    Raises:
+        UserError: if a patient is in two parts, or only some knees have one.
+    """
+    given = {knee.part for knee in knees}
+    if given == {""}:
+        return _deal(knees, _PAPER_SHARES, earlier or {})
+    first: dict[str, Knee] = {}
+    for knee in knees:
+        if not knee.part:
+            raise UserError(f"{knee.path} has no split, but other knees have")
+        other = first.setdefault(knee.patient, knee)
+        if other.part != knee.part:
+            raise UserError(
+                f"one patient is in both {other.part} and {knee.part}: {other.path} and {knee.path} "
+                "(if they are two patients, rename one, or give a label table with a patient column)"
+            )
+    if "val" in given:
+        return knees
+    training = [knee for knee in knees if knee.part == "train"]
+    return _deal(training, {"train": 7, "val": 1}, earlier or {}) + [knee for knee in knees if knee.part != "train"]
+
+
+def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str]) -> list[Knee]:
+    """Deal patients in a fixed shuffled order, each to the part that is furthest short of its share of their grades.
+
+    scikit-learn's StratifiedGroupKFold does likewise, but only for equal folds, and may change between versions.
+    """
+    grades = defaultdict(list)
+    for knee in knees:
+        grades[knee.patient].append(knee.grade)
+    dealt: Counter[tuple[str, int]] = Counter()
+    parts = {}
+    for patient in sorted(grades, key=lambda name: (name not in earlier, hashlib.sha256(name.encode()).digest())):
+        # The head start makes a rare grade reach training first, and validation within its first five patients.
+        fill = {part: sum(dealt[part, grade] + 0.3 for grade in grades[patient]) / shares[part] for part in shares}
+        parts[patient] = earlier.get(patient) or min(fill, key=fill.__getitem__)
+        dealt.update((parts[patient], grade) for grade in grades[patient])
+    return [replace(knee, part=parts[knee.patient]) for knee in knees]

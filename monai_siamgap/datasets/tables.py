@@ -1,0 +1,133 @@
+"""Label tables as people save them: CSV with any usual separator, Excel, and the OAI's own."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from zipfile import BadZipFile
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import from_cell
+from monai_siamgap.grades import parse_grade
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+
+# Headers are compared in lower case, without spaces or punctuation. Of two that fit, the earlier pattern wins.
+_HEADERS = {
+    "file": ["file(name|path)?", "(image|img|film)(file|name|path)?", "path"],
+    "grade": [r"(v\d\d)?xrkl|kl(grade|score|g)?|kellgrenlawrence(grade)?", "grade", "label"],
+    "patient": ["(patient|participant|subject)(id|no|number)?|srcsubjectid", "id"],
+    "side": ["side|laterality", "knee"],
+    "split": ["split", "subset|partition|set"],
+    "project": ["readprj"],
+    "barcode": [r"(v\d\d)?barcdbu|barcode"],
+}
+_NO_GRADE = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
+_SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}
+
+
+class Row(dict[str, str]):
+    """A table's row by standard column names. A column that the table lacks reads as empty."""
+
+    where = ""
+    """The table and the row's number, for messages."""
+
+    def __missing__(self, column: str) -> str:
+        return ""
+
+    @property
+    def grade(self) -> int | None:
+        """The KL grade, or None where the cell says that there is none."""
+        grade = parse_grade(self["grade"])
+        if grade is None and not _NO_GRADE.fullmatch(self["grade"]):
+            raise UserError(f"{self.where}: unknown grade {self['grade']!r}; KL grades are 0 to 4")
+        return grade
+
+    @property
+    def side(self) -> str:
+        """``R``, ``L`` or empty. As in the OAI, 1 is right and 2 is left."""
+        side = next((side for side, words in _SIDES.items() if re.fullmatch(words, self["side"], re.I)), "")
+        if self["side"] and not side:
+            raise UserError(f"{self.where}: unknown side {self['side']!r}; write R or L")
+        return side
+
+
+def identity(name: str) -> str:
+    """An id as it is compared: spreadsheets drop leading zeros and add ``.0``, and people change letter case."""
+    number = re.fullmatch(r"0*(\d+?)(\.0)?", name.strip())
+    return number[1] if number else name.strip().casefold()
+
+
+def read_table(path: Path, keys: Iterable[str]) -> list[Row]:
+    """The rows below the first line that names a grade column and one of ``keys``.
+
+    Raises:
+        UserError: if the file cannot be read, or has no such line.
+    """
+    keys = tuple(keys)
+
+    def is_header(cells: list[str]) -> bool:
+        columns = _columns(cells)
+        return "grade" in columns and any(key in columns for key in keys)
+
+    try:
+        sheets = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from error
+    except (OSError, BadZipFile, csv.Error) as error:
+        raise UserError(f"{path} cannot be read as a table: {error}") from error
+    tables = [rows for sheet in sheets if (rows := _rows(path, sheet, is_header))]
+    if len(tables) > 1:
+        raise UserError(f"{path} has several sheets of grades; save the one that counts on its own")
+    if not tables:
+        raise UserError(f"{path} has no rows under a header with a grade column and a {' or '.join(keys)} column")
+    return tables[0]
+
+
+def _sheets(path: Path) -> list[list[list[str]]]:
+    from openpyxl import load_workbook
+
+    return [
+        [["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True)]
+        for sheet in load_workbook(path, data_only=True)
+    ]
+
+
+def _separations(path: Path) -> list[list[list[str]]]:
+    """The text split at each usual separator. Only the right one gives a header."""
+    text = path.read_text(encoding="utf-8-sig")
+    return [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
+
+
+def _columns(header: list[str]) -> dict[str, list[int]]:
+    names = [re.sub(r"[^a-z\d]", "", cell.lower()) for cell in header]
+    columns = {}
+    for column, patterns in _HEADERS.items():
+        for pattern in reversed(patterns):
+            if places := [place for place, name in enumerate(names) if re.fullmatch(pattern, name)]:
+                columns[column] = places
+    return columns
+
+
+def _rows(path: Path, lines: list[list[str]], is_header: Callable[[list[str]], bool]) -> list[Row]:
+    start = next((number for number, cells in enumerate(lines[:50]) if is_header(cells)), None)
+    if start is None:
+        return []
+    header = lines[start]
+    columns = _columns(header)
+    for column, places in columns.items():
+        if len(places) > 1:
+            names = " and ".join(repr(header[place]) for place in places)
+            raise UserError(f"{path}: {names} could each be the {column} column; keep one")
+    # The NDA's tables describe their columns in a second header row.
+    skipped = start + (2 if "src_subject_id" in header else 1)
+    rows = []
+    for number, cells in enumerate(lines[skipped:], skipped + 1):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise UserError(f"{path}, row {number}: more cells than the header has; quote text that has a separator")
+        row = Row({name: from_cell(cells[at].strip()) for name, (at,) in columns.items() if at < len(cells)})
+        row.where = f"{path}, row {number}"
+        if any(row.values()) and cells != header:
+            rows.append(row)
+    return rows

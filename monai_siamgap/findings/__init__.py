@@ -1,0 +1,1 @@
+"""Grading knees, explaining the grades, and writing them down."""

@@ -1,0 +1,6 @@
+"""Files to pixels, and the knees in them."""
+
+from monai_siamgap.radiographs.radiograph import Radiograph
+from monai_siamgap.radiographs.reading import read_radiograph
+
+__all__ = ["Radiograph", "read_radiograph"]

@@ -1,0 +1,82 @@
+"""DICOM radiographs, through pydicom (2.4 or 3), and what their tags rule out."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+from pydicom.uid import ImplicitVRLittleEndian
+
+from monai_siamgap.errors import Refusal
+from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
+
+PRODUCT = "monai-siamgap"
+"""The model name in the DICOM results that this package writes."""
+
+# Scanned films and converted pictures come as other (OT) or secondary capture (SC).
+_RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}
+_SIDE_VIEWS = {"LL", "RL", "LLD", "RLD", "LAT", "LATERAL", "ML", "LM"}
+_SKYLINE_VIEWS = {"SKYLINE", "SUNRISE", "MERCHANT", "AXIAL", "TANGENTIAL", "TAN"}
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file has DICOM's mark or, as old archives write them, starts straight with the first tags."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+
+
+def read_header(path: Path) -> Dataset:
+    """The tags of a DICOM file, without its pixels."""
+    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+
+
+def read_dicom(path: Path) -> Radiograph:
+    """Read a radiograph with bone bright, as far as its tags say, and without any display window."""
+    header = read_header(path)
+    _check_tags(header)
+    check_size((header.Rows, header.Columns, header.get("NumberOfFrames") or 1))
+    pixels = _decode(path)
+    inverse = header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
+    slope = float(header.get("RescaleSlope") or 1) * (-1 if inverse else 1)  # both tags describe the same inversion
+    pixels *= slope
+    pixels -= pixels.min()
+    return Radiograph(pixels, _aspect(header), header)
+
+
+def _check_tags(header: Dataset) -> None:
+    if header.get("ManufacturerModelName") == PRODUCT:
+        raise Refusal("this is a result of monai-siamgap, not a radiograph; give the source image")
+    modality = str(header.get("Modality") or "").upper()
+    if modality not in _RADIOGRAPHY:
+        raise Refusal(f"the DICOM modality is {modality[:16]}, not a radiograph; give a CR or DX image")
+    if not header.get("Rows"):
+        raise Refusal("the DICOM file holds no image, or is cut short")
+    views = [header.get("ViewPosition"), *(code.get("CodeMeaning") for code in header.get("ViewCodeSequence") or ())]
+    words = set(re.findall("[A-Z]+", " ".join(str(view).upper() for view in views if view)))
+    if words & _SIDE_VIEWS:
+        raise Refusal("the DICOM tags say lateral view; give a frontal (AP or PA) film")
+    if words & _SKYLINE_VIEWS:
+        raise Refusal("the DICOM tags say skyline view; give a frontal (AP or PA) film")
+
+
+def _decode(path: Path) -> np.ndarray:
+    dataset = pydicom.dcmread(path, force=True)
+    dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
+    pixels = dataset.pixel_array
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        pixels = pydicom.pixel_data_handlers.apply_color_lut(pixels, dataset)
+    elif "ModalityLUTSequence" in dataset:
+        pixels = pydicom.pixel_data_handlers.apply_modality_lut(pixels, dataset)
+    return to_grey(pixels)
+
+
+def _aspect(header: Dataset) -> float:
+    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio"):
+        if keyword in header and header[keyword].VM == 2 and all(header[keyword].value):
+            height, width = header[keyword].value
+            return abs(float(height) / float(width))
+    return 1.0

@@ -1,0 +1,70 @@
+"""What every reader gives, and the limits that all of them keep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from monai_siamgap.errors import Refusal
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+MAX_PIXELS = 100_000_000
+MIN_SIDE = 64
+TOO_LARGE = "the image is over the limit of 100 megapixels; shrink or crop it"
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse an image from its header's rows, columns and any further axes, before its pixels are decoded."""
+    rows, columns, *frames = (int(length) for length in shape)
+    if any(length > 1 for length in frames):
+        raise Refusal("the file holds several slices or frames; give one radiograph a file")
+    if rows * columns > MAX_PIXELS:
+        raise Refusal(TOO_LARGE)
+    if min(rows, columns) < MIN_SIDE:
+        raise Refusal(f"the image is too small ({columns} × {rows} px); export it at full size")
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    """``[H, W]`` or ``[H, W, C]`` to ``[H, W]`` float32. Colours are averaged, and transparent parts are black."""
+    if pixels.ndim == 2:
+        return pixels.astype(np.float32)
+    has_alpha = pixels.shape[2] in (2, 4)
+    colours = range(pixels.shape[2] - has_alpha)
+    grey = np.zeros(pixels.shape[:2], np.float32)
+    for colour in colours:  # plane by plane: several times faster than a mean over the short last axis
+        grey += pixels[..., colour]
+    grey /= len(colours)
+    if has_alpha and (opaque := pixels[..., -1].max()):
+        grey *= pixels[..., -1] / np.float32(opaque)
+    return grey
+
+
+@dataclass(frozen=True)
+class Radiograph:
+    """One film, as a viewer shows it.
+
+    Attributes:
+        pixels: ``[H, W]`` float32 grey values on any scale, rows downward.
+        aspect: a pixel's height over its width.
+        header: the DICOM tags without the pixels, if the file is DICOM.
+
+    Raises:
+        Refusal: if the pixels cannot be a radiograph.
+    """
+
+    pixels: np.ndarray
+    aspect: float = 1.0
+    header: "Dataset | None" = None
+
+    def __post_init__(self) -> None:
+        check_size(self.pixels.shape)
+        low, high = self.pixels.min(), self.pixels.max()
+        if not np.isfinite([low, high]).all():
+            raise Refusal("some pixels are not finite numbers; export the image again")
+        if low == high:
+            raise Refusal("no knee found: the image is blank")
+        if not 0.2 <= self.aspect <= 5:
+            raise Refusal("the pixel spacing differs over five times between rows and columns; correct the header")

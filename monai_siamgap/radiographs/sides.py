@@ -1,0 +1,42 @@
+"""Which knee is it? From tags, the file's name, or the reading convention; else nobody knows."""
+
+import re
+from pathlib import Path
+
+from monai_siamgap.radiographs.radiograph import Radiograph
+
+# 9001695L, 17_r, left-knee. A letter counts only at the end of a name: elsewhere it is as likely an initial.
+_SIDE_IN_NAME = re.compile(r"(?<![a-z])(?:left|right)(?![a-z])|(?<=[\d _-])[lr]$", re.I)
+_HASH = re.compile(r"[a-z\d]{16,}$", re.I)
+
+
+def stem(path: Path) -> str:
+    """A file's name without its extensions. The numbers of a DICOM UID are not extensions."""
+    return re.sub(r"(\.[a-z][a-z\d]{1,4})+$", "", path.name, flags=re.I)
+
+
+def split_side(name: str) -> tuple[str, str]:
+    """``"9001695L"`` to ``("9001695", "L")``. The side is empty where a name gives none, or both."""
+    sides = {word[0].upper() for word in _SIDE_IN_NAME.findall(name)}
+    both = re.search(r"(?<![a-z])[lr][ _&+-]+[lr]$", name, re.I)
+    if len(sides) != 1 or both or _HASH.search(name):
+        return name, ""
+    return _SIDE_IN_NAME.sub("", name).strip(" _-") or name, sides.pop()
+
+
+def knee_sides(film: Radiograph, path: Path, count: int) -> list[tuple[str, str]]:
+    """The side (``R``, ``L`` or empty) and what says so, for each of a film's knees from image left to right."""
+    tags = film.header if film.header is not None else {}
+    unknown = [("", "")] * count
+    if count == 2:
+        toward = next(iter(tags.get("PatientOrientation") or ()), "")[:1]  # where the rows run
+        if toward in ("L", "R"):
+            return [(side, "DICOM tag") for side in ("RL" if toward == "L" else "LR")]
+        return [(side, "reading convention") for side in "RL"]
+    tagged = str(tags.get("ImageLaterality") or tags.get("Laterality") or "").upper()
+    named = split_side(stem(path))[1]
+    if count != 1 or (tagged and named and tagged != named):
+        return unknown
+    if tagged in ("R", "L"):
+        return [(tagged, "DICOM tag")]
+    return [(named, "file name")] if named else unknown

@@ -1,0 +1,64 @@
+"""One slice of NIfTI (nibabel), NRRD or MHA (ITK), oriented as ITK's viewers show it."""
+
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
+
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
+
+
+def read_nifti(path: Path) -> Radiograph:
+    """Read a NIfTI file of one slice."""
+    image = nibabel.load(path)
+    assert isinstance(image, nibabel.Nifti1Image)
+    check_size(sorted(image.shape, reverse=True))
+    voxels = np.asarray(image.dataobj)
+    if voxels.dtype.names:
+        voxels = structured_to_unstructured(voxels)
+    if image.header["sform_code"] or image.header["qform_code"]:
+        steps = np.diag([-1, -1, 1]) @ image.affine[:3, :3]  # NIfTI's axes point right, anterior and superior
+    else:
+        steps = np.diag(image.header["pixdim"][1:4])
+    return _orient(voxels, image.shape, steps)
+
+
+def read_itk(path: Path) -> Radiograph:
+    """Read an NRRD or MetaImage file of one slice."""
+    import itk  # takes seconds, which only these formats should pay
+
+    header = (itk.NrrdImageIO if path.suffix.lower() in (".nrrd", ".nhdr") else itk.MetaImageIO).New()
+    header.SetFileName(str(path))
+    header.ReadImageInformation()
+    shape = tuple(header.GetDimensions(axis) for axis in range(header.GetNumberOfDimensions()))
+    check_size(sorted(shape, reverse=True))
+    image = itk.imread(str(path), imageio=header)
+    voxels = itk.array_from_image(image)
+    voxels = voxels.transpose(*reversed(range(len(shape))), *range(len(shape), voxels.ndim))
+    steps = np.eye(max(len(shape), 3))
+    steps[: len(shape), : len(shape)] = itk.array_from_matrix(image.GetDirection()) * np.array(image.GetSpacing())
+    return _orient(voxels, shape, steps[:3])
+
+
+def _orient(voxels: np.ndarray, shape: tuple[int, ...], steps: np.ndarray) -> Radiograph:
+    """Turn voxels so that rows run downward.
+
+    Args:
+        voxels: indexed by the file's axes, then by colour.
+        shape: the lengths of the file's axes, all but two of them 1.
+        steps: a column for each axis: one voxel's step toward the patient's left, posterior and superior.
+    """
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    pixels = to_grey(voxels.reshape(*(shape[axis] for axis in axes), *voxels.shape[len(shape) :]))
+    # Viewers show left before posterior before inferior: the first of these runs rightward, the other downward.
+    steps = np.diag([1, 1, -1]) @ steps[:, axes]
+    directions = np.abs(steps).argmax(0)
+    pixels = np.flip(pixels, [axis for axis in (0, 1) if steps[directions[axis], axis] < 0])
+    spacing = np.linalg.norm(steps, axis=0)
+    if directions[0] <= directions[1]:
+        pixels, spacing = pixels.T, spacing[::-1]
+    return Radiograph(pixels.copy(), aspect=float(spacing[0] / spacing[1]) if spacing.all() else 1.0)

@@ -1,0 +1,67 @@
+"""Evaluating a bundle on labelled knees, and writing the result."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from monai_siamgap.bundles import Bundle
+from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import write_csv, write_json
+from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
+from monai_siamgap.training.metrics import Predictions
+from monai_siamgap.training.plots import save_plots
+
+logger = logging.getLogger(__name__)
+
+_SPLIT_NAMES = {"val": "validation split", "test": "test split", "all": "whole dataset"}
+
+
+def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> None:
+    """Stop if a held-out knee is among those that a model learns from, since it would flatter the model."""
+    for record, digest in zip(dataset.data, dataset.digests, strict=True):
+        if digest in digests:
+            raise UserError(f"{record['image']} {why}")
+
+
+def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_dir: str) -> dict[str, Any]:
+    """Run an evaluator that has a ``CollectPredictions`` handler, and write what it found into a folder."""
+    for name in ("metrics.json", "knees.csv"):
+        if Path(output_dir, name).exists():
+            raise UserError(f"{output_dir} already holds {name}; choose another --output_dir")
+    if cohort.grades != bundle.grades:
+        raise UserError(f"the bundle is evaluated on its own grades, {bundle.grades}; drop --grades")
+    dataset = evaluator.data_loader.dataset
+    refuse_seen(dataset, bundle.trained_on(), "is one of this model's training knees; evaluate on held-out knees")
+    evaluator.run()
+    summary = write_evaluation(evaluator.state.predictions, dataset, split, Path(output_dir), model=bundle.version)
+    logger.info("Figures, a row per knee and plots are in %s", Path(output_dir).resolve())
+    return summary
+
+
+def write_evaluation(
+    predictions: Predictions, dataset: CropDataset, split: str, folder: Path, **facts: Any
+) -> dict[str, Any]:
+    """Log the figures, and write ``metrics.json`` (which is returned), ``knees.csv`` and the plots."""
+    grades = predictions.grades
+    summary = facts | {
+        "split": split,
+        "knees": len(dataset),
+        "patients": len(set(predictions.patients)),
+        "grades": grades,
+        "metrics": predictions.intervals(),
+        "confusion": predictions.confusion.tolist(),
+    }
+    write_json(folder / "metrics.json", summary)
+    rows = [
+        [record["file"], grades[record["label"]], grades[row.argmax()], *probability_cells(grades, row)]
+        for record, row in zip(dataset.data, predictions.probabilities, strict=True)
+    ]
+    write_csv(folder / "knees.csv", ["file", "label", "grade", *PROBABILITY_COLUMNS], rows)
+    subject = f"{_SPLIT_NAMES[split]}, {summary['knees']} knees of {summary['patients']} patients"
+    save_plots(predictions, subject, folder)
+    logger.info("Evaluated on the %s (95 %% intervals; early_oa is KL-0 against KL-2):", subject)
+    for name, figure in summary["metrics"].items():
+        logger.info("  %-27s %6.3f  (%.3f to %.3f)", name, figure["value"], figure["low"], figure["high"])
+    return summary

@@ -1,0 +1,147 @@
+"""How well a model grades labelled knees, with intervals bootstrapped over patients."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax, softmax
+from scipy.stats import rankdata
+from sklearn.model_selection import GroupKFold
+
+RESAMPLES = 2000
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's logits for labelled knees.
+
+    The figures are computed with NumPy, and tested against scikit-learn, whose input checks would make the
+    bootstrap take minutes.
+
+    Attributes:
+        logits: ``[N, C]``.
+        labels: ``[N]``, the true class.
+        patients: ``[N]``, a number for each knee's patient.
+        grades: the KL grade of each class.
+    """
+
+    logits: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
+    grades: list[int]
+
+    @classmethod
+    def of(cls, logits: torch.Tensor, records: Sequence[dict[str, Any]], grades: list[int]) -> Self:
+        """From a network's output and the records that :meth:`Cohort.records` gave."""
+        patients = np.unique([record["patient"] for record in records], return_inverse=True)[1]
+        return cls(logits.double().numpy(), np.array([record["label"] for record in records]), patients, grades)
+
+    def __getitem__(self, knees: np.ndarray) -> Self:
+        return replace(self, logits=self.logits[knees], labels=self.labels[knees], patients=self.patients[knees])
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """``[N, C]``."""
+        return softmax(self.logits, 1)
+
+    @property
+    def losses(self) -> np.ndarray:
+        """Each knee's log-loss."""
+        return -log_softmax(self.logits, 1)[np.arange(len(self.labels)), self.labels]
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts with a row for each true class and a column for each predicted one."""
+        size = len(self.grades)
+        return np.bincount(self.labels * size + self.logits.argmax(1), minlength=size**2).reshape(size, size)
+
+    def early_oa(self) -> tuple[np.ndarray, np.ndarray]:
+        """For the KL-0 and KL-2 knees: whether each is KL-2, and its ``p_early_oa``. Empty without these classes."""
+        if not {0, 2} <= set(self.grades):
+            return np.empty(0, bool), np.empty(0)
+        healthy, early = self.grades.index(0), self.grades.index(2)
+        knees = (self.labels == healthy) | (self.labels == early)
+        return self.labels[knees] == early, expit(self.logits[knees, early] - self.logits[knees, healthy])
+
+    def reliability(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each filled tenth of confidence in the likeliest grade: knees, mean confidence, and share right."""
+        confidence, right = self.probabilities.max(1), self.logits.argmax(1) == self.labels
+        bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        knees = np.bincount(bins)
+        filled = knees > 0
+        means = [np.bincount(bins, values)[filled] / knees[filled] for values in (confidence, right)]
+        return knees[filled], means[0], means[1]
+
+    def figures(self) -> dict[str, float]:
+        """Every figure that these knees define."""
+        confusion, (knees, confidence, right) = self.confusion, self.reliability()
+        gaps = np.abs(np.subtract.outer(self.grades, self.grades))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            by_chance = np.outer(confusion.sum(1), confusion.sum(0)) / confusion.sum()
+            recalls = confusion.diagonal() / confusion.sum(1)
+            figures = self._early_oa_figures() | {
+                "accuracy": confusion.trace() / confusion.sum(),
+                "mean_absolute_error": (confusion * gaps).sum() / confusion.sum(),
+                "quadratic_kappa": 1 - (confusion * gaps**2).sum() / (by_chance * gaps**2).sum(),
+                "log_loss": self.losses.mean(),
+                "calibration_error": np.average(np.abs(confidence - right), weights=knees),
+            }
+        figures |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
+        return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+
+    def _early_oa_figures(self) -> dict[str, Any]:
+        truth, score = self.early_oa()
+        called = score > 0.5
+        hits, positives, negatives = (called & truth).sum(), truth.sum(), (~truth).sum()
+        sensitivity, specificity = hits / positives, (~called & ~truth).sum() / negatives
+        return {
+            "early_oa_accuracy": (called == truth).sum() / (positives + negatives),
+            "early_oa_balanced_accuracy": (sensitivity + specificity) / 2,
+            "early_oa_f1": 2 * hits / (called.sum() + positives),
+            "early_oa_sensitivity": sensitivity,
+            "early_oa_specificity": specificity,
+            "early_oa_auc": (rankdata(score)[truth].sum() - positives * (positives + 1) / 2) / (positives * negatives),
+        }
+
+    def resamples(self) -> Iterator[np.ndarray]:
+        """Seeded bootstrap samples of the patients, as indices of their knees."""
+        random, count = np.random.default_rng(0), self.patients.max() + 1
+        for _ in range(RESAMPLES):
+            times_drawn = np.bincount(random.integers(count, size=count), minlength=count)
+            yield np.repeat(np.arange(len(self.labels)), times_drawn[self.patients])
+
+    def intervals(self) -> dict[str, dict[str, float]]:
+        """Each figure's ``value``, and the ``low`` and ``high`` end of its 95 % interval."""
+        drawn = defaultdict(list)
+        for knees in self.resamples():
+            for name, value in self[knees].figures().items():
+                drawn[name].append(value)
+        return {name: interval(value, drawn[name]) for name, value in self.figures().items()}
+
+    def tempered(self, temperature: float | np.ndarray, log_prior: np.ndarray) -> Self:
+        """What :class:`Calibration` gives at a temperature, if it gave these logits at 1."""
+        return replace(self, logits=(self.logits - log_prior) / temperature + log_prior)
+
+    def best_temperature(self, log_prior: np.ndarray) -> float:
+        """The temperature of least log-loss. A few knees may make a model less sure, but never surer."""
+        bounds = (0.5 if len(self.labels) >= 200 else 1.0, 10.0)
+        return float(minimize_scalar(lambda value: self.tempered(value, log_prior).losses.mean(), bounds=bounds).x)
+
+    def cross_calibrated(self, log_prior: np.ndarray) -> Self:
+        """Each fifth of the patients at the temperature fitted to the others."""
+        temperatures = np.ones((len(self.labels), 1))
+        if (patients := len(set(self.patients))) > 1:
+            for others, fold in GroupKFold(min(5, patients)).split(self.logits, groups=self.patients):
+                temperatures[fold] = self[others].best_temperature(log_prior)
+        return self.tempered(temperatures, log_prior)
+
+
+def interval(value: float, drawn: Sequence[float]) -> dict[str, float]:
+    """A figure with the 95 % percentile interval of its bootstrap samples."""
+    low, high = np.percentile(drawn, (2.5, 97.5)).tolist()
+    return {"value": round(float(value), 4), "low": round(low, 4), "high": round(high, 4)}

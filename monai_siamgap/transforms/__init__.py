@@ -1,0 +1,15 @@
+"""Transforms: a knee crop to its patch pair."""
+
+from monai_siamgap.transforms.augmentation import RandPatchPairs
+from monai_siamgap.transforms.crop import CROP_SIZE, LoadCropd, StandardizeCrop, StandardizeCropd
+from monai_siamgap.transforms.patches import CutPatchPair, CutPatchPaird
+
+__all__ = [
+    "CROP_SIZE",
+    "CutPatchPair",
+    "CutPatchPaird",
+    "LoadCropd",
+    "RandPatchPairs",
+    "StandardizeCrop",
+    "StandardizeCropd",
+]

@@ -1,0 +1,87 @@
+"""Augmentation of whole batches, on the device that holds them."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from monai.transforms import Randomizable, Transform
+
+from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.transforms.patches import PATCH_SIZE, cut, normalize
+
+
+class RandPatchPairs(Randomizable, Transform):
+    """Standard crops ``[B, 1, 299, 299]`` to normalised pairs ``[B, 2, 128, 128]``, each knee changed at random.
+
+    With the defaults nothing changes, and the result is that of :class:`CutPatchPair`.
+
+    Args:
+        rotation: the largest turn, in degrees.
+        jitter: the largest shift across and down, as shares of the crop.
+        zoom: the largest change of scale, as a share. The two axes differ by up to half as much.
+        brightness: the largest change of gain, as a share. Grey values saturate, as on an overexposed film.
+        contrast: the largest change of the spread about the mean, as a share.
+        gamma: the lowest and the highest exponent.
+        sharpness: at 1, half the knees range from a blur of about 1.5 px to twice their fine detail.
+        noise: the largest standard deviation of the noise on half the knees, as a share of a patch's own.
+    """
+
+    def __init__(
+        self,
+        rotation: float = 0.0,
+        jitter: Sequence[float] = (0.0, 0.0),
+        zoom: float = 0.0,
+        brightness: float = 0.0,
+        contrast: float = 0.0,
+        gamma: Sequence[float] = (1.0, 1.0),
+        sharpness: float = 0.0,
+        noise: float = 0.0,
+    ) -> None:
+        self.rotation, self.jitter, self.zoom = rotation, jitter, zoom
+        self.brightness, self.contrast, self.gamma = brightness, contrast, gamma
+        self.sharpness, self.noise = sharpness, noise
+        self._points: dict[torch.device, torch.Tensor] = {}
+        self.set_random_state()
+
+    def __call__(self, data: torch.Tensor) -> torch.Tensor:
+        self._generator = torch.Generator(data.device).manual_seed(int(self.R.randint(2**31)))
+        self._knees = len(data)
+        pairs = self._expose(self._warp(data / 255))
+        return self._roughen(normalize(pairs))
+
+    def _draw(self, limit: float) -> torch.Tensor:
+        """One value a knee, uniform within ± ``limit``, as ``[B, 1, 1, 1]``."""
+        values = torch.rand(self._knees, 1, 1, 1, generator=self._generator, device=self._generator.device)
+        return (2 * values - 1) * limit
+
+    def _warp(self, crops: torch.Tensor) -> torch.Tensor:
+        """Sample only the pixels that end up in a patch."""
+        if crops.device not in self._points:
+            axis = (torch.arange(CROP_SIZE, device=crops.device) + 0.5) * 2 / CROP_SIZE - 1
+            self._points[crops.device] = cut(torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[:, None])
+        x, y = self._points[crops.device]
+        angle, scale, aspect = self._draw(math.radians(self.rotation)), self._draw(self.zoom), self._draw(self.zoom / 4)
+        x, y = x * (1 + scale + aspect), y * (1 + scale - aspect)
+        across = x * angle.cos() - y * angle.sin() + self._draw(2 * self.jitter[0])
+        down = x * angle.sin() + y * angle.cos() + self._draw(2 * self.jitter[1])
+        grid = torch.stack([across, down], -1).flatten(1, 2)
+        pairs = F.grid_sample(crops, grid, padding_mode="border", align_corners=False)
+        return pairs.view(-1, 2, PATCH_SIZE, PATCH_SIZE)
+
+    def _expose(self, pairs: torch.Tensor) -> torch.Tensor:
+        low, high = (math.log(gamma) for gamma in self.gamma)
+        pairs = pairs ** ((low + high) / 2 + self._draw((high - low) / 2)).exp() * (1 + self._draw(self.brightness))
+        mean = pairs.mean((1, 2, 3), keepdim=True)
+        return torch.lerp(mean, pairs, 1 + self._draw(self.contrast)).clamp_(0, 1)
+
+    def _roughen(self, pairs: torch.Tensor) -> torch.Tensor:
+        if self.sharpness:
+            padded = F.pad(pairs, (2, 2, 2, 2), mode="replicate")
+            rows = sum(padded[..., start : start + PATCH_SIZE] for start in range(5))
+            blurred = sum(rows[..., start : start + PATCH_SIZE, :] for start in range(5)) / 25  # type: ignore[index]
+            pairs = pairs + (pairs - blurred) * self._draw(self.sharpness) * (self._draw(1) > 0)
+        if self.noise:
+            grain = torch.randn(pairs.shape, generator=self._generator, device=pairs.device)
+            pairs = pairs + grain * self._draw(self.noise).clamp(min=0)
+        return pairs

@@ -1,0 +1,90 @@
+"""A knee crop of any size, depth and polarity to the standard crop: 299 × 299, 8 bits, bone bright."""
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from monai.config import KeysCollection, NdarrayOrTensor
+from monai.transforms import MapTransform, Transform
+from monai.utils import convert_to_tensor
+
+from monai_siamgap.errors import Refusal, UserError
+from monai_siamgap.radiographs import read_radiograph
+
+CROP_SIZE = 299
+MEAN_KNEE_FILE = Path(__file__).with_name("mean_knee.npy")
+
+
+def resize(images: torch.Tensor, size: int | tuple[int, int]) -> torch.Tensor:
+    """Resample ``[N, 1, H, W]`` images without aliasing."""
+    return F.interpolate(images, size=size, mode="bilinear", antialias=True)
+
+
+def sketch(crops: torch.Tensor) -> torch.Tensor:
+    """``[N, 1, H, W]`` crops at 32 px, without their slow changes of brightness."""
+    small = resize(crops, 32)
+    return small - F.avg_pool2d(small, 15, 1, 7, count_include_pad=False)
+
+
+@cache
+def _mean_joint() -> torch.Tensor:
+    joint = torch.from_numpy(np.load(MEAN_KNEE_FILE))[None, None, 8:26, 3:29]
+    return joint - joint.mean()
+
+
+def is_negative(crop: torch.Tensor) -> bool:
+    """Whether bone is dark in a ``[1, H, W]`` crop: the mean knee then fits best, near the middle, when inverted."""
+    fit = F.conv2d(sketch(crop[None]), _mean_joint())
+    return bool(fit.max() < -fit.min())
+
+
+class StandardizeCrop(Transform):
+    """A crop of any size, depth and polarity to ``[1, 299, 299]`` uint8, with bone bright.
+
+    Takes ``[H, W]`` or ``[C, H, W]`` with rows downward; colours are averaged. A negative gives the same result as
+    its positive.
+    """
+
+    def __call__(self, data: NdarrayOrTensor) -> torch.Tensor:
+        crop = convert_to_tensor(data, dtype=torch.float32, track_meta=False).cpu()
+        if crop.ndim not in (2, 3):
+            raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
+        crop = crop.reshape(-1, *crop.shape[-2:]).mean(0, keepdim=True)
+        crop = crop.max() - crop if is_negative(crop) else crop - crop.min()
+        if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
+            crop = resize(crop[None], CROP_SIZE)[0]
+        # A few hot pixels must not squeeze the bone into a handful of grey levels.
+        low, high = np.percentile(crop[0, ::2, ::2].numpy(), (0.2, 99.8)).tolist()
+        return ((crop - low) * (255 / (high - low or 1))).round_().clamp_(0, 255).to(torch.uint8)
+
+
+class StandardizeCropd(MapTransform):
+    """Dictionary version of :class:`StandardizeCrop`."""
+
+    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.standardize = StandardizeCrop()
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return dict(data) | {key: self.standardize(data[key]) for key in self.key_iterator(data)}
+
+
+class LoadCropd(MapTransform):
+    """Read ready-made crops from their paths as ``[1, H, W]``, through the reader that grading uses.
+
+    Raises:
+        UserError: with the name of a file that cannot be read.
+    """
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        loaded = dict(data)
+        for key in self.key_iterator(data):
+            try:
+                loaded[key] = torch.from_numpy(read_radiograph(data[key]).pixels)[None]
+            except Refusal as refusal:
+                raise UserError(f"{data[key]}: {refusal}") from refusal
+        return loaded

@@ -1,0 +1,53 @@
+"""The standard crop to the patch pair that the network reads, and maps on patches back onto the crop."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import torch
+from monai.config import KeysCollection
+from monai.transforms import MapTransform, Transform
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.transforms.crop import CROP_SIZE
+
+PATCH_SIZE = 128
+_ROWS = slice(99, 99 + PATCH_SIZE)
+
+
+def cut(crops: torch.Tensor) -> torch.Tensor:
+    """``[..., 1, 299, 299]`` to ``[..., 2, 128, 128]``. The second is flipped, so both have their margin at left."""
+    return torch.cat([crops[..., _ROWS, :PATCH_SIZE], crops[..., _ROWS, -PATCH_SIZE:].flip(-1)], -3)
+
+
+def paste(pairs: torch.Tensor) -> torch.Tensor:
+    """Undo :func:`cut`, with zeros outside the patches."""
+    crops = pairs.new_zeros(*pairs.shape[:-3], 1, CROP_SIZE, CROP_SIZE)
+    crops[..., 0, _ROWS, :PATCH_SIZE] = pairs[..., 0, :, :]
+    crops[..., 0, _ROWS, -PATCH_SIZE:] = pairs[..., 1, :, :].flip(-1)
+    return crops
+
+
+def normalize(patches: torch.Tensor) -> torch.Tensor:
+    """Give each ``[H, W]`` plane zero mean and unit variance."""
+    centred = patches - patches.mean((-2, -1), keepdim=True)
+    return centred * (centred.square().mean((-2, -1), keepdim=True) + 1e-8).rsqrt()
+
+
+class CutPatchPair(Transform):
+    """A standard crop ``[1, 299, 299]``, or a batch of them, to the normalised pair ``[2, 128, 128]``."""
+
+    def __call__(self, data: torch.Tensor) -> torch.Tensor:
+        if data.shape[-3:] != (1, CROP_SIZE, CROP_SIZE):
+            raise UserError(f"expected the [1, 299, 299] crop that StandardizeCrop gives, not {list(data.shape)}")
+        return normalize(cut(data) / 255)
+
+
+class CutPatchPaird(MapTransform):
+    """Dictionary version of :class:`CutPatchPair`."""
+
+    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.cut = CutPatchPair()
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return dict(data) | {key: self.cut(data[key]) for key in self.key_iterator(data)}
