@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from monai_siamgap.datasets import Cohort
 from monai_siamgap.radiographs import read_radiograph
-from monai_siamgap.transforms.crop import MEAN_KNEE_FILE, sketch
+from monai_siamgap.radiographs.pixels import MEAN_KNEE_FILE, sketch
 
 
 def main(dataset: Path) -> None:

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from monai.transforms import Randomizable, Transform
 
+from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.transforms.crop import CROP_SIZE
-from monai_siamgap.transforms.patches import PATCH_SIZE, cut, normalize
+from monai_siamgap.transforms.patches import PATCH_SIZE, cut
 
 
 class RandPatchPairs(Randomizable, Transform):

@@ -1,45 +1,19 @@
 """A knee crop of any size, depth and polarity to the standard crop: 299 × 299, 8 bits, bone bright."""
 
 from collections.abc import Hashable, Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 from monai.utils import convert_to_tensor
 
 from monai_siamgap.errors import Refusal, UserError
 from monai_siamgap.radiographs import read_radiograph
+from monai_siamgap.radiographs.pixels import is_negative, resize
 
 CROP_SIZE = 299
-MEAN_KNEE_FILE = Path(__file__).with_name("mean_knee.npy")
-
-
-def resize(images: torch.Tensor, size: int | tuple[int, int]) -> torch.Tensor:
-    """Resample ``[N, 1, H, W]`` images without aliasing."""
-    return F.interpolate(images, size=size, mode="bilinear", antialias=True)
-
-
-def sketch(crops: torch.Tensor) -> torch.Tensor:
-    """``[N, 1, H, W]`` crops at 32 px, without their slow changes of brightness."""
-    small = resize(crops, 32)
-    return small - F.avg_pool2d(small, 15, 1, 7, count_include_pad=False)
-
-
-@cache
-def _mean_joint() -> torch.Tensor:
-    joint = torch.from_numpy(np.load(MEAN_KNEE_FILE))[None, None, 8:26, 3:29]
-    return joint - joint.mean()
-
-
-def is_negative(crop: torch.Tensor) -> bool:
-    """Whether bone is dark in a ``[1, H, W]`` crop: the mean knee then fits best, near the middle, when inverted."""
-    fit = F.conv2d(sketch(crop[None]), _mean_joint())
-    return bool(fit.max() < -fit.min())
 
 
 class StandardizeCrop(Transform):
@@ -54,7 +28,7 @@ class StandardizeCrop(Transform):
         if crop.ndim not in (2, 3):
             raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
         crop = crop.reshape(-1, *crop.shape[-2:]).mean(0, keepdim=True)
-        crop = crop.max() - crop if is_negative(crop) else crop - crop.min()
+        crop = crop.max() - crop if is_negative(crop[None]) else crop - crop.min()
         if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
             crop = resize(crop[None], CROP_SIZE)[0]
         # A few hot pixels must not squeeze the bone into a handful of grey levels.

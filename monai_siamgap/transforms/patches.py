@@ -8,6 +8,7 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform, Transform
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.transforms.crop import CROP_SIZE
 
 PATCH_SIZE = 128
@@ -25,12 +26,6 @@ def paste(pairs: torch.Tensor) -> torch.Tensor:
     crops[..., 0, _ROWS, :PATCH_SIZE] = pairs[..., 0, :, :]
     crops[..., 0, _ROWS, -PATCH_SIZE:] = pairs[..., 1, :, :].flip(-1)
     return crops
-
-
-def normalize(patches: torch.Tensor) -> torch.Tensor:
-    """Give each ``[H, W]`` plane zero mean and unit variance."""
-    centred = patches - patches.mean((-2, -1), keepdim=True)
-    return centred * (centred.square().mean((-2, -1), keepdim=True) + 1e-8).rsqrt()
 
 
 class CutPatchPair(Transform):

@@ -1,0 +1,81 @@
+"""The two small networks that find knees: a scout that skims a whole film, and an examiner that looks closely."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from monai_siamgap.networks.trunks import make_trunk
+
+JOINT_ROW = 0.55
+"""Where the joint lies in a knee's box, as a share of its height. Both networks' windows are centred there."""
+
+SCOUT_BOX, SCOUT_WINDOW, SCOUT_STRIDE = 32, (41, 49), 4
+"""In the scout's pixels: the side of the knee boxes that it fires on, the height and width that it sees, its step."""
+
+EXAMINER_WINDOW = (56, 80)
+"""The examiner sees the full width of a box and 70 % of its height, as on a strip, at this many pixels."""
+
+NO_KNEE, KNEE, REPLACED = range(3)
+
+
+class Scout(nn.Module):
+    """``[N, 1, H, W]`` images within 0 and 1, bone bright, to the logit of a knee in each window."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        shapes = [(1, 16, 5, 2), (16, 32, 3, 2), (32, 48, 3, 1), (48, 64, (3, 5), 1)]
+        layers: list[nn.Module] = []
+        for inputs, outputs, kernel, stride in shapes:
+            conv = nn.Conv2d(inputs, outputs, kernel, stride, bias=False)  # type: ignore[arg-type]
+            layers += [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+        self.layers = nn.Sequential(*layers, nn.Conv2d(64, 1, 1))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        # Local contrast, so that a knee looks the same however the rest of the film is exposed.
+        moments = torch.cat([images, images.square()], 1)
+        mean, square = F.avg_pool2d(F.avg_pool2d(moments, (1, 17), 1), (17, 1), 1).chunk(2, 1)
+        spread = ((square - mean.square()).clamp(min=0) + 1e-4).sqrt()
+        return self.layers((images[..., 8:-8, 8:-8] - mean) / spread)
+
+
+class Examiner(nn.Module):
+    """Says what a window shows, how its box should move, and how far it lies from the training knees.
+
+    Args:
+        pretrained: ImageNet weights for its trunk, the first three stages of a ResNet-18.
+    """
+
+    centre: torch.Tensor
+    whitening: torch.Tensor
+
+    def __init__(self, pretrained: str | None = None) -> None:
+        super().__init__()
+        self.trunk = nn.Sequential(*make_trunk("resnet18", pretrained, 1.0).stages[:3])
+        self.head = nn.Sequential(nn.Linear(256 * 4 * 5, 128), nn.ReLU(inplace=True), nn.Linear(128, 6))
+        self.register_buffer("centre", torch.zeros(256))
+        self.register_buffer("whitening", torch.zeros(256, 256))
+
+    def forward(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Look at normalised windows ``[N, 1, 56, 80]`` with bone bright.
+
+        Returns:
+            Logits ``[N, 3]`` of no knee, a knee and a replaced knee. Moves ``[N, 3]``: across and down in sides of
+            the box, and the log of its change of size. Features ``[N, 256]`` for :meth:`distance`.
+        """
+        maps = self.trunk(windows.contiguous(memory_format=torch.channels_last))
+        logits, moves = self.head(maps.flatten(1)).float().chunk(2, 1)
+        return logits, moves / 10, maps.float().mean((2, 3))
+
+    def distance(self, features: torch.Tensor) -> torch.Tensor:
+        """The Mahalanobis distance from the training knees, scaled so that theirs is about 1."""
+        return ((features - self.centre) @ self.whitening).square().mean(1).sqrt()
+
+
+class LocatorNets(nn.Module):
+    """Both networks, as ``models/knee_locator.pt`` holds them."""
+
+    def __init__(self, pretrained: str | None = None) -> None:
+        super().__init__()
+        self.scout = Scout()
+        self.examiner = Examiner(pretrained)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""Remaking the knee locator from the training crops alone: python -m scripts.locator DATASET"""
