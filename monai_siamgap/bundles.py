@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import pickle
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +63,8 @@ class Bundle:
 
     def load_weights(self, network: "nn.Module") -> "nn.Module":
         """Give a network this bundle's weights, which must fit it and the grades in the metadata."""
+        from monai_siamgap.networks.weights import load_strictly
+
         load_strictly(network, self.weights)
         if len(network.get_buffer("calibration.log_prior")) != len(self.grades):
             raise UserError(f"{self.weights} does not have the grades that the bundle's metadata.json names")
@@ -82,16 +83,3 @@ class Bundle:
                 target = folder / source.relative_to(self.root)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
-
-
-def load_strictly(network: "nn.Module", weights: Path) -> None:
-    """Load a state dict that fits exactly, and put the network in evaluation mode."""
-    import torch
-
-    if not weights.is_file():
-        raise UserError(f"the bundle has no weights at {weights}")
-    try:
-        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-    except (RuntimeError, TypeError, EOFError, OSError, pickle.UnpicklingError) as error:
-        raise UserError(f"{weights} is damaged, or does not fit the bundle's network") from error
-    network.eval()

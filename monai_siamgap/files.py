@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,13 +26,16 @@ def children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_stray(path.name))
 
 
-def walk(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every file below a folder, sorted, without strays. Links are followed, except in circles."""
-    if folder.resolve() in _ancestors:
+def walk(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """Every file below a folder, sorted, without strays and the folders to ``skip``.
+
+    Links are followed, except in circles. A folder that cannot be listed is given like a file, for its reader to refuse.
+    """
+    if skip(folder):
         return
     for path in children(folder):
-        if path.is_dir():
-            yield from walk(path, (*_ancestors, folder.resolve()))
+        if path.is_dir() and os.access(path, os.R_OK | os.X_OK):
+            yield from walk(path, lambda inner: skip(inner) or inner.samefile(folder))
         else:
             yield path
 

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterator
@@ -12,14 +13,38 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.errors import UserError
 
+_SECTIONS = ("train", "validate")
 _WHOLE_NUMBERS = {"epochs": 1, "batch_size": 1, "seed": 0, "val_interval": 1}
 _NUMBERS = ("learning_rate", "weight_decay", "dropout")
 _SWITCHES = ("balanced", "finetune", "calibrate", "keep_best", "bfloat16", "half_weights", "report", "dicom")
 _PATHS = ("bundle_root", "dataset_dir", "output_dir", "cache_dir")
 # These say where a run happens, and not what it computes.
 _PLACES = {*_PATHS, "device", "tracking_uri", "experiment_name", "_meta_"}
+
+
+def run_config(bundle: Bundle, *configs: str, **overrides: Any) -> Any:
+    """What ``monai.bundle run`` does with some of a bundle's configs, in this process, leaving its logging alone.
+
+    Raises:
+        UserError: itself, and not wrapped in MONAI's errors.
+    """
+    hook = sys.excepthook
+    files = [str(bundle.configs / name) for name in configs]
+    quiet = logging.getLogger("monai.bundle.workflows")
+    quiet.disabled = True  # it warns that it has no logging file
+    try:
+        workflow = ConfigWorkflow(files, logging_file=False, **overrides)
+        workflow.initialize()
+        return workflow.run()[0]
+    except RuntimeError as error:
+        if isinstance(cause := root_cause(error), UserError):
+            raise cause from None
+        raise
+    finally:
+        sys.excepthook, quiet.disabled = hook, False
 
 
 def _running_workflow() -> ConfigWorkflow:
@@ -58,9 +83,6 @@ def initialize(base_config: str) -> None:
         if not (isinstance(value, dict) or str(value).startswith(("@", "$"))):
             config[name] = _checked(name, value)
     workflow.parser.parse(reset=True)
-
-
-_SECTIONS = ("train", "validate")
 
 
 def _ids(config: dict[str, Any]) -> list[str]:

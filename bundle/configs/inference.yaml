@@ -1,3 +1,40 @@
+# Grades every knee in a folder of radiographs, as `siamgap predict` does:
+#   python -m monai.bundle run inference --config_file inference.yaml --dataset_dir FOLDER --output_dir DIR
+
+bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
+dataset_dir: null
+output_dir: siamgap-predictions
+device: {_target_: monai_siamgap.devices.choose_device}
+report: true
+dicom: false
+
+# Training writes this block to match the weights.
 network_def:
   _target_: monai_siamgap.networks.SiameseGAPNet
   num_classes: 5
+
+dataset: ["@dataset_dir"]
+evaluator:
+  _target_: monai_siamgap.findings.cohort.CohortEvaluator
+  inputs: "@dataset"
+  output: "@output_dir"
+  grader: {_target_: monai_siamgap.Grader, bundle: "@bundle_root", device: "@device"}
+  report: "@report"
+  dicom: "@dicom"
+
+# The same steps for a program that runs the network itself, one knee a file, as MONAI Label's stock app does.
+preprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: monai_siamgap.findings.grader.LoadKneed, keys: image, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image}
+inferer: {_target_: SimpleInferer}
+postprocessing:
+  _target_: Compose
+  transforms:
+    - {_target_: Activationsd, keys: pred, softmax: true}
+
+initialize:
+  - {_target_: monai_siamgap.workflow.initialize, base_config: inference.yaml}
+inference: $@evaluator.run()
+run: "@inference"

@@ -36,6 +36,13 @@ def patient_of(path: Path) -> str:
     return oai[0] if oai else identity(split_side(stem(path))[0])
 
 
+def part_of(row: Row) -> str:
+    """The part that a table's row names, if any."""
+    if row["split"] and row["split"].lower() not in _PART_NAMES:
+        raise UserError(f"{row.where}: unknown split {row['split']!r}; write train, val or test")
+    return _PART_NAMES.get(row["split"].lower(), "")
+
+
 def find_knees(folder: Path) -> list[Knee]:
     """The knees of a dataset: a folder with ``labels.csv``, part folders of grade folders, or grade folders.
 
@@ -112,8 +119,6 @@ def _knee_of(row: Row, image: Path, folder: Path) -> Knee:
         raise UserError(f"{row.where}: {row['file']} has no grade")
     if "patient" in row and not row["patient"]:
         raise UserError(f"{row.where}: {row['file']} has no patient")
-    if row["split"] and row["split"].lower() not in _PART_NAMES:
-        raise UserError(f"{row.where}: unknown split {row['split']!r}; write train, val or test")
     above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
-    part = _PART_NAMES.get((row["split"] or above).lower(), "")
+    part = part_of(row) or _PART_NAMES.get(above.lower(), "")
     return Knee(image, row.grade, identity(row["patient"]) or patient_of(image), part)

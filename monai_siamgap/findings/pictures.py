@@ -7,16 +7,36 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.radiographs.pixels import is_negative, resize
+
 _HEAT_STOPS = (0.0, 0.5, 1.0)
 _HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow
 
 
-def overlay(crop: torch.Tensor, heat: torch.Tensor) -> Image.Image:
-    """A standard crop with a Grad-CAM map laid over it, clear where the map is low."""
+def colour(heat: torch.Tensor) -> Image.Image:
+    """A Grad-CAM map ``[1, H, W]`` as RGBA, clear where the map is low."""
     level = heat[0].numpy()
-    colour = np.stack([np.interp(level, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS], -1)
-    opacity = 0.7 * np.clip(level * 1.5, 0, 1)[..., None]
-    return Image.fromarray((crop[0, ..., None].numpy() * (1 - opacity) + colour * opacity).astype(np.uint8))
+    channels = [np.interp(level, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS]
+    return Image.fromarray(np.stack([*channels, 180 * np.clip(level * 1.5, 0, 1)], -1).astype(np.uint8))
+
+
+def overlay(crop: torch.Tensor, heat: torch.Tensor) -> Image.Image:
+    """A standard crop with a Grad-CAM map laid over it."""
+    return Image.alpha_composite(Image.fromarray(crop[0].numpy()).convert("RGBA"), colour(heat)).convert("RGB")
+
+
+def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
+    """A film in 8 bits with square pixels, at most ``side`` long, and with bone bright in a knee's box."""
+    height, width = film.pixels.shape[0] * film.aspect, film.pixels.shape[1]
+    shrink = min(side / max(height, width), 1)
+    size = max(round(height * shrink), 1), max(round(width * shrink), 1)
+    pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
+    if is_negative(knee.cut(film.pixels, 32)[None]):
+        pixels = -pixels
+    low, high = np.percentile(pixels, (0.5, 99.8))
+    return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))
 
 
 def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int, side: int = 240) -> Image.Image:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom import Dataset
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.pixel_data_handlers import apply_color_lut, apply_modality_lut
+from pydicom.uid import ImplicitVRLittleEndian, JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1
 
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
@@ -14,6 +15,8 @@ from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
 PRODUCT = "monai-siamgap"
 """The model name in the DICOM results that this package writes."""
 
+# pydicom's plug-in for these is under the GPL.
+_FOR_ITK = {JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1}
 # Scanned films and converted pictures come as other (OT) or secondary capture (SC).
 _RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}
 _SIDE_VIEWS = {"LL", "RL", "LLD", "RLD", "LAT", "LATERAL", "ML", "LM"}
@@ -39,10 +42,10 @@ def read_dicom(path: Path) -> Radiograph:
     header = read_header(path)
     _check_tags(header)
     check_size((header.Rows, header.Columns, header.get("NumberOfFrames") or 1))
-    pixels = _decode(path)
-    inverse = header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
-    slope = float(header.get("RescaleSlope") or 1) * (-1 if inverse else 1)  # both tags describe the same inversion
-    pixels *= slope
+    syntax = header.file_meta.get("TransferSyntaxUID")
+    pixels = _decode_with_itk(path, header) if syntax in _FOR_ITK else _decode(path)
+    if header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE":
+        pixels *= -1  # once: where both tags are set, they describe the same inversion
     pixels -= pixels.min()
     return Radiograph(pixels, _aspect(header), header)
 
@@ -66,12 +69,18 @@ def _check_tags(header: Dataset) -> None:
 def _decode(path: Path) -> np.ndarray:
     dataset = pydicom.dcmread(path, force=True)
     dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
-    pixels = dataset.pixel_array
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        pixels = pydicom.pixel_data_handlers.apply_color_lut(pixels, dataset)
-    elif "ModalityLUTSequence" in dataset:
-        pixels = pydicom.pixel_data_handlers.apply_modality_lut(pixels, dataset)
-    return to_grey(pixels)
+        return to_grey(apply_color_lut(dataset.pixel_array, dataset))
+    if "ModalityLUTSequence" in dataset:
+        return to_grey(apply_modality_lut(dataset.pixel_array, dataset))
+    return to_grey(dataset.pixel_array) * float(dataset.get("RescaleSlope") or 1)  # an intercept changes nothing
+
+
+def _decode_with_itk(path: Path, header: Dataset) -> np.ndarray:
+    import itk  # takes seconds, which only these files should pay
+
+    pixels = to_grey(itk.array_from_image(itk.imread(str(path), imageio=itk.GDCMImageIO.New())).squeeze())
+    return -pixels if header.PhotometricInterpretation == "MONOCHROME1" else pixels  # undo ITK's own inversion
 
 
 def _aspect(header: Dataset) -> float:

@@ -1,8 +1,10 @@
 """Which knee is it? From tags, the file's name, or the reading convention; else nobody knows."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.radiograph import Radiograph
 
 # 9001695L, 17_r, left-knee. A letter counts only at the end of a name: elsewhere it is as likely an initial.
@@ -24,18 +26,18 @@ def split_side(name: str) -> tuple[str, str]:
     return _SIDE_IN_NAME.sub("", name).strip(" _-") or name, sides.pop()
 
 
-def knee_sides(film: Radiograph, path: Path, count: int) -> list[tuple[str, str]]:
+def knee_sides(film: Radiograph, path: Path, boxes: Sequence[Box]) -> list[tuple[str, str]]:
     """The side (``R``, ``L`` or empty) and what says so, for each of a film's knees from image left to right."""
     tags = film.header if film.header is not None else {}
-    unknown = [("", "")] * count
-    if count == 2:
+    unknown = [("", "")] * len(boxes)
+    if len(boxes) == 2 and abs(boxes[0].y0 - boxes[1].y0) < boxes[0].height / 2:
         toward = next(iter(tags.get("PatientOrientation") or ()), "")[:1]  # where the rows run
         if toward in ("L", "R"):
             return [(side, "DICOM tag") for side in ("RL" if toward == "L" else "LR")]
         return [(side, "reading convention") for side in "RL"]
     tagged = str(tags.get("ImageLaterality") or tags.get("Laterality") or "").upper()
     named = split_side(stem(path))[1]
-    if count != 1 or (tagged and named and tagged != named):
+    if len(boxes) != 1 or (tagged and named and tagged != named):
         return unknown
     if tagged in ("R", "L"):
         return [(tagged, "DICOM tag")]

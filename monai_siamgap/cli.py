@@ -1,0 +1,117 @@
+"""The ``siamgap`` command. Each command imports what it needs, so that ``--help`` answers at once."""
+
+import argparse
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from monai_siamgap import __version__
+from monai_siamgap.errors import UserError
+
+COULD_NOT_RUN, SOME_REFUSED, INTERRUPTED = 1, 3, 130
+
+
+def _predict(options: argparse.Namespace) -> int:
+    for name in options.inputs:  # before the imports, which take seconds
+        if not Path(name).exists():
+            raise UserError(f"{name} does not exist")
+    from monai_siamgap import Grader, predict
+
+    grader = Grader(options.bundle, options.device, locate=not options.no_locator)
+    summary = predict(
+        options.inputs, options.output, grader, report=not options.no_report, dicom=options.dicom, shard=options.shard
+    )
+    return SOME_REFUSED if summary.refused else 0
+
+
+def _merge(options: argparse.Namespace) -> int:
+    from monai_siamgap.findings.cohort import merge
+
+    return SOME_REFUSED if merge(options.shards, options.output).refused else 0
+
+
+def _prepare(options: argparse.Namespace) -> int:
+    from monai_siamgap.preparation import prepare
+
+    return SOME_REFUSED if prepare(options.films, options.labels, options.output, options.project) else 0
+
+
+def _bundle(options: argparse.Namespace) -> int:
+    from monai_siamgap import Bundle
+
+    Bundle().copy_to(options.folder)
+    print(f"The bundle is in {options.folder}")
+    return 0
+
+
+def _demo(options: argparse.Namespace) -> int:
+    from monai_siamgap.demo import run_demo
+
+    run_demo(options.output)
+    return 0
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"write K/N, such as 1/4, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="siamgap",
+        description="Kellgren-Lawrence grades for knee radiographs. For research, not diagnosis.",
+        epilog="Exit status: 0 all done; 3 some files, knees or rows refused; 1 or 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: object, purpose: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose, epilog=parser.epilog)
+        added.set_defaults(function=function)
+        return added
+
+    add = command("predict", _predict, "find and grade every knee, and write a table and a report").add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="radiographs, or folders of them")
+    add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or an earlier run's to continue it")
+    add("--bundle", type=Path, metavar="DIR", help="a trained bundle (default: the installed one)")
+    add("--no-report", action="store_true", help="write only predictions.csv")
+    add("--dicom", action="store_true", help="also write a Structured Report and a Secondary Capture for DICOM films")
+    add("--no-locator", action="store_true", help="take every image for a knee crop, without checking that it is one")
+    add("--device", help="such as cpu or cuda:1 (default: CUDA if there is one)")
+    add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="grade only the Kth of N parts of the cohort")
+
+    add = command("merge", _merge, "join the results of predict --shard into one table and report").add_argument
+    add("shards", nargs="+", type=Path, metavar="SHARD", help="the output folder of each shard")
+    add("--output", required=True, type=Path, metavar="DIR", help="a new folder")
+
+    add = command("prepare", _prepare, "turn films and a label table into a training dataset").add_argument
+    add("films", type=Path, metavar="FILMS", help="a folder of radiographs")
+    add("--labels", required=True, type=Path, metavar="TABLE", help="CSV, Excel, or one of the OAI's tables")
+    add("--output", required=True, type=Path, metavar="DATASET", help="a new folder")
+    add("--project", help="in an OAI table, use only this reading project, such as 15")
+
+    add = command("bundle", _bundle, "copy the installed MONAI bundle out").add_argument
+    add("folder", type=Path, metavar="DIR", help="a new folder")
+
+    add = command("demo", _demo, "train, evaluate and report on drawn phantoms; needs no data").add_argument
+    add("--output", type=Path, default=Path("siamgap-demo"), metavar="DIR", help="default: %(default)s")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    logging.basicConfig(format="%(message)s", stream=sys.stdout)
+    logging.getLogger("monai_siamgap").setLevel(logging.INFO)
+    try:
+        return options.function(options)
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return INTERRUPTED

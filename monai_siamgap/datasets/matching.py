@@ -1,0 +1,77 @@
+"""Which rows of a label table belong to which film, and to which of its knees."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from monai_siamgap.datasets.layouts import patient_of
+from monai_siamgap.datasets.tables import Row, identity
+from monai_siamgap.errors import UserError
+from monai_siamgap.radiographs.dicom import is_dicom, read_header
+from monai_siamgap.radiographs.sides import stem
+
+
+def _barcodes(row: Row) -> set[str]:
+    """The OAI names a film's folder by the last eight digits of its barcode."""
+    code = identity(row["barcode"])
+    return {code, identity(code[-8:])} if code else set()
+
+
+class Labels:
+    """The graded rows of a table, looked up by file name, or else by barcode, or else by patient.
+
+    Raises:
+        UserError: if two rows give one knee different grades.
+    """
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.rows = [row for row in rows if row.grade is not None]
+        self._by: dict[str, dict[str, list[Row]]] = {way: defaultdict(list) for way in ("file", "barcode", "patient")}
+        first: dict[tuple[str, ...], Row] = {}
+        for row in self.rows:
+            file, patient = identity(row["file"].replace("\\", "/").removeprefix("./")), identity(row["patient"])
+            other = first.setdefault((file or identity(row["barcode"]) or patient, row.side), row)
+            if other.grade != row.grade:
+                choice = "; choose a reading project with --project" if other["project"] != row["project"] else ""
+                raise UserError(
+                    f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
+                    f"and KL-{row.grade} in {row.where}{choice}"
+                )
+            for way, names in (("file", {file}), ("barcode", _barcodes(row)), ("patient", set() if file else {patient})):
+                for name in names - {""}:
+                    self._by[way][name].append(row)
+
+    def for_film(self, path: Path, folder: Path) -> tuple[list[Row], str]:
+        """The rows of a film below a folder, and the film's patient."""
+        relative = path.relative_to(folder)
+        tags = _tags(path)
+        words = [identity(word) for word in (*relative.parts[:-1], stem(path), *re.findall(r"\d{7,}", str(relative)))]
+        candidates = {
+            "file": [str(path.absolute()), relative.as_posix(), f"{folder.name}/{relative.as_posix()}", path.name, stem(path)],
+            "barcode": [tags.get("AccessionNumber", ""), *words],
+            "patient": [tags.get("PatientID", ""), patient_of(path), *words, re.split("[ _]", stem(path))[0]],
+        }
+        for way, names in candidates.items():
+            found = [self._by[way][name] for name in dict.fromkeys(map(identity, names)) if name in self._by[way]]
+            if way == "patient" and (len(found) > 1 or self._is_another_visit(found, tags, relative)):
+                break
+            if found:
+                return found[0], identity(found[0][0]["patient"] or tags.get("PatientID", "")) or patient_of(path)
+        return [], ""
+
+    def _is_another_visit(self, found: list[list[Row]], tags: dict[str, str], relative: Path) -> bool:
+        """A film that carries a barcode, and not the table's, is not the one that was graded."""
+        has_barcode = re.fullmatch(r"0?166\d{8}", tags.get("AccessionNumber", "")) or any(
+            re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1]
+        )
+        return bool(found and found[0][0]["barcode"] and has_barcode)
+
+
+def _tags(path: Path) -> dict[str, str]:
+    with suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
+        if is_dicom(path):
+            header = read_header(path)
+            return {name: str(header.get(name) or "") for name in ("PatientID", "AccessionNumber")}
+    return {}

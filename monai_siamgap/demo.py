@@ -1,0 +1,33 @@
+"""``siamgap demo``: the whole product on drawn knees."""
+
+import logging
+from pathlib import Path
+
+from monai_siamgap.bundles import Bundle
+from monai_siamgap.datasets.phantoms import write_phantoms
+from monai_siamgap.files import require_empty
+from monai_siamgap.findings.cohort import predict
+from monai_siamgap.findings.grader import Grader
+from monai_siamgap.workflow import run_config
+
+logger = logging.getLogger(__name__)
+
+_NOTICE = "These are drawn phantoms, not real knees. The demo's figures and model say nothing about real ones."
+
+
+def run_demo(output: Path) -> None:
+    """Draw phantoms, train on them, evaluate, and write a report, all into a new folder."""
+    require_empty(output)
+    phantoms, run = output / "phantoms", output / "training"
+    logger.info("%s\n\n1/4 Drawing phantoms in %s", _NOTICE, phantoms)
+    write_phantoms(phantoms, {"train": 32, "val": 5, "test": 6})
+    logger.info("\n2/4 Training the paper's network, at a small resolution")
+    own_store = f"sqlite:///{run.resolve().as_posix()}/mlflow.db"  # keep the demo off the user's server
+    settings = {"epochs": 12, "val_interval": 4, "batch_size": 16, "resolutions": 32, "tracking_uri": own_store}
+    run_config(Bundle(), "train.yaml", dataset_dir=phantoms, output_dir=run, **settings)
+    logger.info("\n3/4 Evaluating")
+    run_config(Bundle(run), "train.yaml", "evaluate.yaml", dataset_dir=phantoms, output_dir=output / "evaluation")
+    logger.info("\n4/4 Grading the test phantoms, with Grad-CAM")
+    summary = predict(phantoms / "test", output / "predictions", Grader(run, locate=False))
+    assert summary.report is not None
+    logger.info("\n%s\nOpen the report: %s", _NOTICE, summary.report.resolve().as_uri())

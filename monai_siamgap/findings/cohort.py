@@ -1,0 +1,158 @@
+"""Grading a cohort: files and folders in, a table and a report out."""
+
+import logging
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from monai_siamgap.devices import keep_freed_memory
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import walk
+from monai_siamgap.findings.grader import File, Grader
+from monai_siamgap.findings.report import PICTURES, save_pictures, write_report
+from monai_siamgap.findings.results import JOURNAL, Results, key_of, read_journal, stamp_of
+
+logger = logging.getLogger(__name__)
+
+
+class Summary(NamedTuple):
+    """How many rows were graded and refused, and where the table and the report are."""
+
+    graded: int
+    refused: int
+    table: Path
+    report: Path | None
+
+
+def predict(
+    inputs: File | Sequence[File],
+    output: File,
+    bundle: File | Grader | None = None,
+    *,
+    report: bool = True,
+    dicom: bool = False,
+    shard: tuple[int, int] = (1, 1),
+) -> Summary:
+    """Grade every knee in some files and folders. Called again, it goes on with the files that have no row yet.
+
+    Args:
+        inputs: files, and folders to search at any depth.
+        output: a new or empty folder, or that of an earlier call with the same arguments.
+        bundle: a bundle's folder, or a :class:`Grader`. By default, the installed bundle.
+        report: write ``report.html``.
+        dicom: write a Structured Report and a Secondary Capture for each DICOM film that has a graded knee.
+        shard: ``(K, N)`` takes every Nth file from the Kth on; :func:`merge` joins the N results.
+
+    Raises:
+        UserError: if nothing can be graded at all. A bad file only gets a row that says so.
+    """
+    given = [os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if not 1 <= shard[0] <= shard[1]:
+        raise UserError(f"a shard is K/N with K from 1 to N, not {shard[0]}/{shard[1]}")
+    folder = Path(output).expanduser()
+    files = find_files(given, folder)
+    if dicom:
+        from monai_siamgap.findings.dicom import write_dicom_results
+    grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
+    keep_freed_memory()
+
+    request = {"inputs": sorted(map(key_of, given)), "model": grader.bundle.version, "grades": grader.bundle.grades}
+    options = {"report": report, "dicom": dicom, "locate": grader.locate, "shard": list(shard)}
+    with Results(folder, request | options) as results:
+        mine = files[shard[0] - 1 :: shard[1]]
+        waiting = _unfinished(mine, results)
+        readings = grader.read(waiting, explain=report or dicom)
+        for reading in tqdm(readings, "Grading", len(mine), initial=len(mine) - len(waiting), unit="file", disable=None):
+            key = key_of(reading.path)
+            entry = {"key": key, "stamp": stamp_of(reading.path), "rows": reading.rows()}
+            if report:
+                entry |= save_pictures(reading, folder, key)
+            if dicom:
+                write_dicom_results(reading, grader.bundle.version, folder / "dicom", key)
+            results.add(entry)
+        return _finish(results)
+
+
+class CohortEvaluator:
+    """:func:`predict` as the ``evaluator`` of ``inference.yaml``."""
+
+    def __init__(self, inputs: Sequence[File | None], output: File, grader: Grader, report: bool, dicom: bool) -> None:
+        given = [it for it in inputs if it is not None]
+        if not given:
+            raise UserError("give the folder of radiographs with --dataset_dir")
+        self.run = partial(predict, given, output, grader, report=report, dicom=dicom)
+
+
+def merge(shards: Sequence[File], output: File) -> Summary:
+    """Join the output folders of all of a cohort's shards into one table and report.
+
+    Raises:
+        UserError: if a shard is missing, unfinished or of another cohort.
+    """
+    folders = [Path(shard) for shard in shards]
+    for folder in folders:
+        if not (folder / ".finished").is_file():
+            raise UserError(f"{folder} holds no finished shard; run its command to the end")
+    requests = [next(read_journal(folder)) for folder in folders]
+    found = sorted(request.pop("shard") for request in requests)
+    if found != [[number, len(folders)] for number in range(1, len(folders) + 1)]:
+        raise UserError(f"give each of the N shards once, not {', '.join(f'{k}/{n}' for k, n in found)}")
+    if any(request != requests[0] for request in requests):
+        raise UserError("the shards differ in their inputs, model or options")
+    entries = {entry["key"]: entry for folder in folders for entry in list(read_journal(folder))[1:]}
+    with Results(Path(output), requests[0] | {"shard": [1, 1]}) as results:
+        for source in (folder / name for folder in folders for name in (PICTURES, "dicom")):
+            if source.is_dir():
+                shutil.copytree(source, results.folder / source.name, dirs_exist_ok=True)
+        done = {entry["key"] for entry in results.entries()}
+        for key in sorted(entries.keys() - done, key=lambda key: Path(entries[key]["rows"][0]["file"])):
+            results.add(entries[key])
+        return _finish(results)
+
+
+def find_files(inputs: Iterable[str], output: Path) -> list[str]:
+    """Each file once, as given or as found below a given folder. Folders of results are not searched."""
+
+    def is_results(folder: Path) -> bool:
+        return (folder / JOURNAL).is_file() or folder.resolve() == output.resolve()
+
+    def below(name: str) -> Iterator[str]:
+        if not os.path.lexists(name):
+            raise UserError(f"{name} does not exist")
+        return map(str, walk(Path(name), skip=is_results)) if Path(name).is_dir() else iter([name])
+
+    files: dict[str, str] = {}
+    for file in (file for name in inputs for file in below(name)):
+        files.setdefault(os.path.abspath(file), file)  # noqa: PTH100 (links keep their own names)
+    if not files:
+        raise UserError("there are no files to read in the input; the output folder itself is not searched")
+    return list(files.values())
+
+
+def _unfinished(files: list[str], results: Results) -> list[str]:
+    (results.folder / ".finished").unlink(missing_ok=True)
+    stamps = {entry["key"]: entry["stamp"] for entry in results.entries()}
+    for file in files:
+        if stamps.get(key_of(file)) not in (None, stamp_of(file)):
+            raise UserError(f"{file} has changed since it got its row in {results.table}; choose another output folder")
+    return [file for file in files if key_of(file) not in stamps]
+
+
+def _finish(results: Results) -> Summary:
+    counts = Counter(row["status"] for entry in results.entries() for row in entry["rows"])
+    report = write_report(results) if results.request["report"] else None
+    (results.folder / ".finished").touch()
+    logger.info("%d graded, %d refused. For research use only.", counts["graded"], counts["refused"])
+    logger.info("Table:  %s", results.table)
+    if report:
+        logger.info("Report: %s", report)
+    if results.request["dicom"]:
+        written = len(list(results.folder.glob("dicom/*.dcm")))
+        logger.info("DICOM:  %d files in %s, two for each graded DICOM film", written, results.folder / "dicom")
+    return Summary(counts["graded"], counts["refused"], results.table, report)

@@ -1,0 +1,75 @@
+"""What is known of one knee, or of a file that gave none."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.boxes import Box
+
+COLUMNS = ("file", "status", "reason", "side", "side_source", "grade", *PROBABILITY_COLUMNS, *Box._fields)
+UNCERTAIN_BELOW = 0.2
+"""A knee needs a second look if its two likeliest grades differ by less than this in probability."""
+
+
+@dataclass
+class Finding:
+    """One row of ``predictions.csv``: a graded knee, a refused knee, or a refused file.
+
+    Attributes:
+        file: the path as given.
+        reason: why there is no grade; empty if there is one.
+        side: ``R``, ``L`` or empty.
+        side_source: what says so.
+        probabilities: of each KL grade that the model knows.
+        box: in the file's pixels. Unlike the row's, it can reach beyond the image.
+        crop: the standard crop ``[1, 299, 299]`` that was graded.
+        heat: the Grad-CAM map over that crop, if it was asked for.
+    """
+
+    file: str
+    reason: str = ""
+    side: str = ""
+    side_source: str = ""
+    probabilities: dict[int, float] = field(default_factory=dict)
+    box: Box | None = None
+    crop: torch.Tensor | None = field(default=None, repr=False)
+    heat: torch.Tensor | None = field(default=None, repr=False)
+
+    @property
+    def grade(self) -> int | None:
+        """The likeliest KL grade, or None if refused."""
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+
+@dataclass
+class Reading:
+    """A file, its radiograph if it could be read, and its findings: at least one."""
+
+    path: Path
+    film: Radiograph | None
+    findings: list[Finding]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The findings by ``COLUMNS``, with None in empty cells of numbers."""
+        rows = []
+        for it in self.findings:
+            row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"file": it.file, "reason": it.reason, "grade": it.grade}
+            row |= {"status": "refused" if it.reason else "graded", "side": it.side, "side_source": it.side_source}
+            if it.probabilities:
+                cells = probability_cells(list(it.probabilities), it.probabilities.values())
+                row |= dict(zip(PROBABILITY_COLUMNS, cells, strict=True))
+            if it.box and self.film:
+                edges = it.box.within(Box.whole(self.film.pixels))
+                row |= {name: round(edge) for name, edge in edges._asdict().items()}
+            rows.append(row)
+        return rows
+
+
+def lead(row: dict[str, Any]) -> float:
+    """By how much a graded row's likeliest grade leads the next in probability."""
+    first, second, *_ = sorted((p for name, p in row.items() if name.startswith("p_kl") and p is not None), reverse=True)
+    return first - second

@@ -1,0 +1,1 @@
+"""MONAI Label, MONAI Deploy and the MLflow model. Nothing else in the package imports these."""
