@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty
 
 if TYPE_CHECKING:
-    from torch import nn
+    from monai_siamgap.networks import GradingNet
 
 FORMAT = 1
 """The version of what this package stores: trained bundles, checkpoints and runs."""
@@ -54,21 +55,25 @@ class Bundle:
         """The bundle's version and a hash of its weights, such as ``0.1.0+3fa9c21b``."""
         return f"{self.metadata['version']}+{hashlib.sha256(self.weights.read_bytes()).hexdigest()[:8]}"
 
-    def network(self) -> "nn.Module":
+    def network(self) -> "GradingNet":
         """The trained network, on the CPU and in evaluation mode."""
         from monai.bundle import ConfigParser
 
-        definition = ConfigParser.load_config_file(self.configs / "inference.yaml")["network_def"]
-        return self.load_weights(ConfigParser({"network_def": definition}).get_parsed_content("network_def"))
-
-    def load_weights(self, network: "nn.Module") -> "nn.Module":
-        """Give a network this bundle's weights, which must fit it and the grades in the metadata."""
         from monai_siamgap.networks.weights import load_strictly
 
+        definition = ConfigParser.load_config_file(self.configs / "inference.yaml")["network_def"]
+        network = ConfigParser({"network_def": definition}).get_parsed_content("network_def")
         load_strictly(network, self.weights)
-        if len(network.get_buffer("calibration.log_prior")) != len(self.grades):
+        if network.head.out_features != len(self.grades):
             raise UserError(f"{self.weights} does not have the grades that the bundle's metadata.json names")
         return network
+
+    def describe(self, network: "GradingNet") -> None:
+        """Rewrite ``network_def`` in ``inference.yaml`` to build a network, and leave the rest of the file alone."""
+        config = self.configs / "inference.yaml"
+        definition = {"_target_": f"monai_siamgap.networks.{type(network).__name__}"} | network.arguments()
+        block = "network_def:\n" + "".join(f"  {name}: {value}\n" for name, value in definition.items())
+        config.write_text(re.sub(r"(?m)^network_def:.*\n( .*\n)*", block, config.read_text("utf-8")), "utf-8")
 
     def trained_on(self) -> set[str]:
         """The :attr:`CropDataset.digests` of the knees that the weights were fitted to."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from monai_siamgap.errors import UserError
 
@@ -29,7 +29,7 @@ def children(folder: Path) -> list[Path]:
 def walk(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
     """Every file below a folder, sorted, without strays and the folders to ``skip``.
 
-    Links are followed, except in circles. A folder that cannot be listed is given like a file, for its reader to refuse.
+    Links are followed, except in circles. A folder that cannot be listed is given like a file, to be refused.
     """
     if skip(folder):
         return
@@ -54,7 +54,7 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def lock(folder: Path) -> FileLock:
+def lock(folder: Path) -> BaseFileLock:
     """Create a folder and hold it for this process until the lock is released or dropped."""
     folder.mkdir(parents=True, exist_ok=True)
     held = FileLock(folder / ".lock", timeout=0)

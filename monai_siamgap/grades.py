@@ -10,7 +10,7 @@ KL_NAMES = ("none", "doubtful", "minimal", "moderate", "severe")
 PROBABILITY_COLUMNS = (*(f"p_kl{grade}" for grade in KL_GRADES), "p_oa", "p_early_oa")
 
 # 2, 2.0, KL-2, Grade 2, 2Mild, 2 (minimal), and the OAI's "2: 2"
-_GRADE = re.compile(r"(?:kl|k-l|k&l)?[ _-]*(?:grade)?[ _-]*0?([0-4])(?:[.,]0+|: *\1|[ :_(-]*[a-z]{4,}\)?)?", re.I)
+_GRADE = re.compile(r"(?:k[-&]?l[ _-]*)?(?:grade[ _-]*)?0?([0-4])(?:[.,]0+|: *\1|[ :_(-]*[a-z]{4,}\)?)?", re.I)
 
 
 def parse_grade(text: str) -> int | None:

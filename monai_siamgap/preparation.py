@@ -64,7 +64,9 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
     for what, why in left_out[:_SHOWN]:
         logger.info("Left out: %s: %s", what, why)
     parts = ", ".join(f"{count} {part}" for part, count in Counter(knee.part for knee in knees).most_common())
-    logger.info("%d knees (%s) are in %s. %d left out: see unmatched.csv there.", len(knees), parts, output, len(left_out))
+    logger.info(
+        "%d knees (%s) are in %s. %d left out: see unmatched.csv there.", len(knees), parts, output, len(left_out)
+    )
     return left_out
 
 
@@ -107,7 +109,9 @@ class _Preparation:
 
     def left_out(self) -> list[tuple[str, str]]:
         """Films and knees without a row, then rows without a knee."""
-        return self._unmatched + [(row.where, "no knee matched") for row in self.labels.rows if row.where not in self._used]
+        return self._unmatched + [
+            (row.where, "no knee matched") for row in self.labels.rows if row.where not in self._used
+        ]
 
     def _rows_of(self, finding: Finding, rows: list[Row], knees_on_film: int) -> list[Row]:
         """The rows that grade a knee. If there are none, notes why."""

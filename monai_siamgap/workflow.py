@@ -22,7 +22,7 @@ _NUMBERS = ("learning_rate", "weight_decay", "dropout")
 _SWITCHES = ("balanced", "finetune", "calibrate", "keep_best", "bfloat16", "half_weights", "report", "dicom")
 _PATHS = ("bundle_root", "dataset_dir", "output_dir", "cache_dir")
 # These say where a run happens, and not what it computes.
-_PLACES = {*_PATHS, "device", "tracking_uri", "experiment_name", "_meta_"}
+_PLACES = {*_PATHS, "device", "tracking_uri", "experiment_name", "mlflow_tags", "_meta_"}
 
 
 def run_config(bundle: Bundle, *configs: str, **overrides: Any) -> Any:

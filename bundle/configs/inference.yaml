@@ -12,6 +12,11 @@ dicom: false
 network_def:
   _target_: monai_siamgap.networks.SiameseGAPNet
   num_classes: 5
+  resolution: 128
+  levels: [1, 2, 3, 4]
+  pooling: avg
+  fusion: sum
+  trunk: resnet18
 
 dataset: ["@dataset_dir"]
 evaluator:
@@ -27,7 +32,7 @@ preprocessing:
   _target_: Compose
   transforms:
     - {_target_: monai_siamgap.findings.grader.LoadKneed, keys: image, bundle: "@bundle_root"}
-    - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image}
+    - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network_def.whole_crop}
 inferer: {_target_: SimpleInferer}
 postprocessing:
   _target_: Compose

@@ -23,3 +23,4 @@ augmentation:
   brightness: 0.3
   contrast: 0.3
   gamma: [0.5, 2.5]
+  whole_crop: $@network.whole_crop

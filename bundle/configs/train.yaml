@@ -9,6 +9,7 @@ cache_dir: null  # a folder on a fast disk, for a dataset beyond RAM
 device: {_target_: monai_siamgap.devices.choose_device}
 tracking_uri: null
 experiment_name: monai-siamgap
+mlflow_tags: {}
 
 # What
 grades: [0, 1, 2, 3, 4]
@@ -43,6 +44,7 @@ augmentation:
   gamma: [0.55, 1.8]
   sharpness: 1.0
   noise: 0.08
+  whole_crop: $@network.whole_crop
 
 optimizer:
   _target_: torch.optim.AdamW
@@ -127,6 +129,7 @@ train:
       run: "@training_run"
       tracking_uri: "@tracking_uri"
       experiment_name: "@experiment_name"
+      tags: "@mlflow_tags"
     - _target_: monai_siamgap.training.run.Checkpoint
       run: "@training_run"
       parts: {network: "@network", optimizer: "@optimizer", lr_scheduler: "@lr_scheduler", best: "@train#handlers#3"}
@@ -156,6 +159,7 @@ validate:
     dataset: "@validate#dataset"
     batch_size: 16
     device: "@torch_device"
+    transform: {_target_: monai_siamgap.transforms.CutPatchPair, whole_crop: $@network.whole_crop}
   handlers:
     - {_target_: monai_siamgap.training.handlers.CollectPredictions, grades: $@cohort.grades}
   evaluator:
@@ -171,3 +175,4 @@ initialize:
   - $torch.manual_seed(@seed)
 training: $@training_run.start(@train#trainer)
 run: "@training"
+finalize: []

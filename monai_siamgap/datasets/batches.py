@@ -1,32 +1,39 @@
 """Batches of patch pairs, drawn and cut on the device that trains."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 
 from monai_siamgap.datasets.crops import CropDataset
-from monai_siamgap.transforms import CutPatchPair, RandPatchPairs
+from monai_siamgap.distributed import rank, world_size
+from monai_siamgap.errors import UserError
+from monai_siamgap.transforms import RandPatchPairs
 
 
 class Batches:
     """Every knee once, in order, as ``{"image": [B, 2, 128, 128], "label": [B]}`` on ``device``.
 
+    Of N processes, each takes every Nth knee.
+
     Args:
         dataset: the knees. They move to the device at once, unless the dataset keeps them on disk.
         batch_size: knees in a batch.
         device: where batches are made.
+        transform: cuts a batch of standard crops.
     """
 
-    def __init__(self, dataset: CropDataset, batch_size: int, device: torch.device | str) -> None:
+    def __init__(self, dataset: CropDataset, batch_size: int, device: torch.device | str, transform: Callable) -> None:
+        if len(dataset) < world_size():
+            raise UserError(f"a split of {len(dataset)} knees is too small for {world_size()} processes")
         self.dataset, self.batch_size, self.device = dataset, batch_size, torch.device(device)
         self.crops = dataset.crops if dataset.cache_dir else dataset.crops.to(device)
         self.labels = dataset.labels.to(device)
-        self.transform: CutPatchPair | RandPatchPairs = CutPatchPair()
+        self.transform = transform
 
     def __len__(self) -> int:
-        return math.ceil(len(self.labels) / self.batch_size)
+        return math.ceil(len(self.labels[rank() :: world_size()]) / self.batch_size)
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         for knees in self._epoch():
@@ -34,11 +41,13 @@ class Batches:
             yield {"image": self.transform(crops), "label": self.labels[knees]}
 
     def _epoch(self) -> Sequence[torch.Tensor]:
-        return torch.arange(len(self.labels), device=self.device).split(self.batch_size)
+        return torch.arange(len(self.labels), device=self.device)[rank() :: world_size()].split(self.batch_size)
 
 
 class ShuffledBatches(Batches):
     """Augmented training batches. An epoch's batches follow from the seed and the epoch's number alone.
+
+    All processes draw the same epoch, and deal its batches out between them.
 
     Args:
         dataset, batch_size, device: as for :class:`Batches`.
@@ -57,8 +66,8 @@ class ShuffledBatches(Batches):
         balanced: bool,
         seed: int,
     ) -> None:
-        super().__init__(dataset, batch_size, device)
-        self.transform = self.augmentation = augmentation
+        super().__init__(dataset, batch_size, device, augmentation)
+        self.augmentation = augmentation
         self.seed = seed
         self.generator = torch.Generator(self.device)
         self.counts = dataset.labels.bincount()
@@ -73,13 +82,14 @@ class ShuffledBatches(Batches):
 
     def set_epoch(self, epoch: int) -> None:
         """Seed sampling, augmentation and dropout for an epoch, so that a resumed run goes on as if never stopped."""
-        sampling, augmentation, dropout = np.random.SeedSequence([self.seed, epoch]).generate_state(3).tolist()
+        seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + 2 * world_size()).tolist()
+        sampling, augmentation, dropout = seeds[0], seeds[1 + 2 * rank()], seeds[2 + 2 * rank()]
         self.generator.manual_seed(sampling)
         self.augmentation.set_random_state(augmentation)
         torch.manual_seed(dropout)
 
     def __len__(self) -> int:
-        return math.ceil(int(self.quotas.sum()) / self.batch_size)
+        return math.ceil(int(self.quotas.sum()) / (self.batch_size * world_size()))
 
     def _epoch(self) -> Sequence[torch.Tensor]:
         drawn = list(self._by_grade)
@@ -89,4 +99,4 @@ class ShuffledBatches(Batches):
         order = torch.cat(drawn)
         order = order[torch.randperm(len(order), generator=self.generator, device=self.device)]
         # Nearly equal batches: a last one of a few knees would upset batch norm.
-        return order.tensor_split(len(self))
+        return order.tensor_split(len(self) * world_size())[rank() :: world_size()]

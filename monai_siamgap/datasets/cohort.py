@@ -21,7 +21,7 @@ class Cohort:
     Args:
         dataset_dir: a folder in one of the layouts of :func:`find_knees`.
         grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
-        earlier_run: a training run's folder. If it has a saved split and the dataset has none, patients keep their part.
+        earlier_run: a training run's folder. If the dataset has no split, patients keep their part in that run's.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Cohort:
         return len(self.grades)
 
     def records(self, part: str) -> list[dict[str, Any]]:
-        """MONAI's data list for ``train``, ``val``, ``test`` or ``all``: ``image``, ``label``, ``patient``, ``file``."""
+        """MONAI's data list for a part, or for ``all``: ``image``, ``label``, ``patient`` and ``file``."""
         return [
             {
                 "image": knee.path,

@@ -39,7 +39,11 @@ class Labels:
                     f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
                     f"and KL-{row.grade} in {row.where}{choice}"
                 )
-            for way, names in (("file", {file}), ("barcode", _barcodes(row)), ("patient", set() if file else {patient})):
+            for way, names in (
+                ("file", {file}),
+                ("barcode", _barcodes(row)),
+                ("patient", set() if file else {patient}),
+            ):
                 for name in names - {""}:
                     self._by[way][name].append(row)
 
@@ -49,7 +53,13 @@ class Labels:
         tags = _tags(path)
         words = [identity(word) for word in (*relative.parts[:-1], stem(path), *re.findall(r"\d{7,}", str(relative)))]
         candidates = {
-            "file": [str(path.absolute()), relative.as_posix(), f"{folder.name}/{relative.as_posix()}", path.name, stem(path)],
+            "file": [
+                str(path.absolute()),
+                relative.as_posix(),
+                f"{folder.name}/{relative.as_posix()}",
+                path.name,
+                stem(path),
+            ],
             "barcode": [tags.get("AccessionNumber", ""), *words],
             "patient": [tags.get("PatientID", ""), patient_of(path), *words, re.split("[ _]", stem(path))[0]],
         }

@@ -68,7 +68,9 @@ def predict(
         mine = files[shard[0] - 1 :: shard[1]]
         waiting = _unfinished(mine, results)
         readings = grader.read(waiting, explain=report or dicom)
-        for reading in tqdm(readings, "Grading", len(mine), initial=len(mine) - len(waiting), unit="file", disable=None):
+        for reading in tqdm(
+            readings, "Grading", len(mine), initial=len(mine) - len(waiting), unit="file", disable=None
+        ):
             key = key_of(reading.path)
             entry = {"key": key, "stamp": stamp_of(reading.path), "rows": reading.rows()}
             if report:

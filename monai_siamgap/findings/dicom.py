@@ -15,7 +15,7 @@ from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
 from monai_siamgap.findings.finding import Finding, Reading
-from monai_siamgap.findings.pictures import colour, show_film
+from monai_siamgap.findings.pictures import film_heat, show_film, tint
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
@@ -106,7 +106,9 @@ def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
     )
 
 
-def _knee(finding: Finding, row: dict, source: Dataset, model: str) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+def _knee(
+    finding: Finding, row: dict, source: Dataset, model: str
+) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     x0, y0, x1, y1 = (row[edge] for edge in Box._fields)
     outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
     meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
@@ -160,17 +162,24 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
 def _picture(reading: Reading, film: Radiograph, model: str) -> Image.Image:
     """The film with each knee's box, map and grade, above a line that says what it is for."""
     knees = [(finding, finding.box) for finding in reading.findings if finding.box]
-    picture = ImageOps.contain(show_film(film, knees[0][1], _CAPTURE_SIDE), (_CAPTURE_SIDE, _CAPTURE_SIDE)).convert("RGB")
+    picture = ImageOps.contain(show_film(film, knees[0][1], _CAPTURE_SIDE), (_CAPTURE_SIDE, _CAPTURE_SIDE))
+    picture = tint(picture, film_heat(reading, picture.size))
     whole, pen = Box.whole(film.pixels), ImageDraw.Draw(picture)
     for finding, box in knees:
         box = box.scaled(picture.width / whole.width, picture.height / whole.height)
-        if finding.heat is not None:
-            heat = colour(finding.heat).resize((round(box.width), round(box.height)), Image.Resampling.BILINEAR)
-            picture.paste(heat, (round(box.x0), round(box.y0)), heat)
         box = box.within(Box(0, 0, picture.width - 1, picture.height - 1))
-        verdict = "no grade" if finding.grade is None else f"KL-{finding.grade} ({finding.probabilities[finding.grade]:.0%})"
+        verdict = (
+            "no grade" if finding.grade is None else f"KL-{finding.grade} ({finding.probabilities[finding.grade]:.0%})"
+        )
         pen.rectangle(box, outline="gold", width=3)
-        pen.text((box.x0 + 8, box.y0 + 6), f"{finding.side} {verdict}".strip(), "gold", font_size=26, stroke_width=2, stroke_fill="black")
+        pen.text(
+            (box.x0 + 8, box.y0 + 6),
+            f"{finding.side} {verdict}".strip(),
+            "gold",
+            font_size=26,
+            stroke_width=2,
+            stroke_fill="black",
+        )
     sheet = Image.new("RGB", (max(picture.width, 520), picture.height + 76))
     sheet.paste(picture, ((sheet.width - picture.width) // 2, 0))
     ImageDraw.Draw(sheet).text((12, picture.height + 8), f"{NOTICE}\n{PRODUCT}, model {model}", "white", font_size=24)

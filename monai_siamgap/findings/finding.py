@@ -71,5 +71,7 @@ class Reading:
 
 def lead(row: dict[str, Any]) -> float:
     """By how much a graded row's likeliest grade leads the next in probability."""
-    first, second, *_ = sorted((p for name, p in row.items() if name.startswith("p_kl") and p is not None), reverse=True)
+    first, second, *_ = sorted(
+        (p for name, p in row.items() if name.startswith("p_kl") and p is not None), reverse=True
+    )
     return first - second

@@ -1,14 +1,14 @@
 """Where in a knee the evidence for its grade lies."""
 
 import copy
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from monai.visualize import GradCAM
 from torch import nn
 
-from monai_siamgap.transforms.patches import PATCH_SIZE, paste
+from monai_siamgap.networks import GradingNet
+from monai_siamgap.transforms.patches import paste
 
 
 class _LogOdds(nn.Module):
@@ -18,7 +18,7 @@ class _LogOdds(nn.Module):
     and a copy. Gradients start at ``tap``, so the backward pass leaves out most of the trunk.
     """
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: GradingNet) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.tap = nn.Identity()
@@ -36,9 +36,9 @@ class _LogOdds(nn.Module):
 
 
 class KneeGradCAM:
-    """Grad-CAM of a :class:`SiameseGAPNet`, which is left untouched."""
+    """Grad-CAM of a :class:`GradingNet`, which is left untouched."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: GradingNet) -> None:
         self._scorer = _LogOdds(network)
         self._device = next(network.parameters()).device
         self._cam = GradCAM(self._scorer, target_layers="tap")
@@ -47,7 +47,7 @@ class KneeGradCAM:
         """Explain a batch of knees.
 
         Args:
-            pairs: ``[B, 2, 128, 128]``.
+            pairs: the network's input.
             label: the class whose log-odds to explain. By default, each knee's likeliest.
 
         Returns:
@@ -56,6 +56,6 @@ class KneeGradCAM:
         """
         with torch.enable_grad():
             maps = self._cam.compute_map(pairs.to(self._device), class_idx=0, label=label).detach()
-        maps = F.interpolate(maps, size=PATCH_SIZE, mode="bilinear").reshape(-1, 2, PATCH_SIZE, PATCH_SIZE)
+        maps = F.interpolate(maps, size=pairs.shape[2:], mode="bilinear").reshape(pairs.shape)
         maps = maps / maps.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
-        return self._scorer.logits.cpu(), paste(maps).cpu()
+        return self._scorer.logits.cpu(), (maps if self._scorer.network.whole_crop else paste(maps)).cpu()

@@ -146,7 +146,7 @@ class Grader:
         knees = [(finding, finding.crop) for finding in findings if finding.crop is not None]
         if not knees:
             return
-        pairs = CutPatchPair()(torch.stack([crop for _, crop in knees]).to(self.device))
+        pairs = CutPatchPair(self._network.whole_crop)(torch.stack([crop for _, crop in knees]).to(self.device))
         # cuDNN's default precision, TF32, can move a probability by more than 0.001.
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             logits, heats = self._gradcam(pairs) if explain else (self._network(pairs), [None] * len(knees))

@@ -1,6 +1,7 @@
-"""Networks: patch pairs to logits."""
+"""Networks: a knee's patch pair, or its whole crop, to logits."""
 
-from monai_siamgap.networks.calibration import Calibration
+from monai_siamgap.networks.baselines import BaselineNet
+from monai_siamgap.networks.grading import GradingNet
 from monai_siamgap.networks.siamese_gap import SiameseGAPNet
 
-__all__ = ["Calibration", "SiameseGAPNet"]
+__all__ = ["BaselineNet", "GradingNet", "SiameseGAPNet"]

@@ -18,8 +18,18 @@ EXAMINER_WINDOW = (56, 80)
 NO_KNEE, KNEE, REPLACED = range(3)
 
 
+def local_contrast(images: torch.Tensor) -> torch.Tensor:
+    """``[N, 1, H, W]`` within 0 and 1, less an 8-px rim, with each pixel standardised among the 17 × 17 about it.
+
+    A knee then looks the same however the rest of the film is exposed.
+    """
+    moments = torch.cat([images, images.square()], 1)
+    mean, square = F.avg_pool2d(F.avg_pool2d(moments, (1, 17), 1), (17, 1), 1).chunk(2, 1)
+    return (images[..., 8:-8, 8:-8] - mean) / ((square - mean.square()).clamp(min=0) + 1e-4).sqrt()
+
+
 class Scout(nn.Module):
-    """``[N, 1, H, W]`` images within 0 and 1, bone bright, to the logit of a knee in each window."""
+    """The :func:`local_contrast` of images with bone bright, to the logit of a knee in each window."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,12 +40,8 @@ class Scout(nn.Module):
             layers += [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
         self.layers = nn.Sequential(*layers, nn.Conv2d(64, 1, 1))
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        # Local contrast, so that a knee looks the same however the rest of the film is exposed.
-        moments = torch.cat([images, images.square()], 1)
-        mean, square = F.avg_pool2d(F.avg_pool2d(moments, (1, 17), 1), (17, 1), 1).chunk(2, 1)
-        spread = ((square - mean.square()).clamp(min=0) + 1e-4).sqrt()
-        return self.layers((images[..., 8:-8, 8:-8] - mean) / spread)
+    def forward(self, contrast: torch.Tensor) -> torch.Tensor:
+        return self.layers(contrast)
 
 
 class Examiner(nn.Module):
@@ -50,7 +56,7 @@ class Examiner(nn.Module):
 
     def __init__(self, pretrained: str | None = None) -> None:
         super().__init__()
-        self.trunk = nn.Sequential(*make_trunk("resnet18", pretrained, 1.0).stages[:3])
+        self.trunk = nn.Sequential(*make_trunk("resnet18", pretrained).stages[:3])
         self.head = nn.Sequential(nn.Linear(256 * 4 * 5, 128), nn.ReLU(inplace=True), nn.Linear(128, 6))
         self.register_buffer("centre", torch.zeros(256))
         self.register_buffer("whitening", torch.zeros(256, 256))

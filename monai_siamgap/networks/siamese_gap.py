@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import nn
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.networks.calibration import Calibration
+from monai_siamgap.networks.grading import GradingNet
 from monai_siamgap.networks.trunks import make_trunk
 
 
-class SiameseGAPNet(nn.Module):
+class SiameseGAPNet(GradingNet):
     """One trunk reads both patches of a knee, and features pooled from each of its stages decide the grade.
 
     Takes ``[B, 2, 128, 128]`` patch pairs to ``[B, num_classes]`` logits. The defaults are the paper's.
@@ -21,7 +20,7 @@ class SiameseGAPNet(nn.Module):
         levels: the stages to pool, from 1 (finest) to 4.
         pooling: global ``"avg"`` (GAP), ``"max"`` (GMP) or ``"both"``.
         fusion: ``"sum"`` the branches, so that a mirrored knee gives the same logits, or ``"concat"`` them.
-        trunk: ``"paper"``, ``"resnet18"`` or ``"resnet34"``.
+        trunk: ``"paper"``, or a ResNet from ``"resnet18"`` to ``"resnet152"``.
         pretrained: a Hugging Face model or a folder whose ``model.safetensors`` holds the ResNet's ImageNet weights.
         dropout: the share of pooled features dropped in training.
         resolution: the side in pixels at which the trunk sees a patch. Global pooling lets it change in training.
@@ -44,38 +43,24 @@ class SiameseGAPNet(nn.Module):
         resolution: int = 128,
         init_gain: float = 1.0,
     ) -> None:
-        super().__init__()
         if not levels or not set(levels) <= {1, 2, 3, 4}:
             raise UserError(f"levels must be some of 1, 2, 3 and 4, not {levels}")
         if pooling not in ("avg", "max", "both"):
             raise UserError(f"pooling must be avg, max or both, not {pooling!r}")
         if fusion not in ("sum", "concat"):
             raise UserError(f"fusion must be sum or concat, not {fusion!r}")
-        self.levels = sorted(set(levels))
-        self.pooling = pooling
-        self.fusion = fusion
-        self.trunk = trunk
-        self.resolution = resolution
-
+        levels = sorted(set(levels))
         stages, channels, strides = make_trunk(trunk, pretrained, init_gain)
-        self.stages = nn.ModuleList(stages[: self.levels[-1]])
-        self.strides = strides[: self.levels[-1]]
-        width = sum(channels[level - 1] for level in self.levels)
-        self.dropout = nn.Dropout(dropout)
-        self.head = nn.Linear(width * (1 + (pooling == "both")) * (1 + (fusion == "concat")), num_classes)
-        nn.init.zeros_(self.head.bias)
-        self.calibration = Calibration(num_classes)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        width = sum(channels[level - 1] for level in levels) * (1 + (pooling == "both")) * (1 + (fusion == "concat"))
+        super().__init__(stages[: levels[-1]], strides[: levels[-1]], width, num_classes, dropout, resolution)
+        self.levels, self.pooling, self.fusion, self.trunk = levels, pooling, fusion, trunk
 
     def arguments(self) -> dict[str, object]:
-        """What rebuilds this network so that its weights fit."""
-        names = ("levels", "pooling", "fusion", "trunk", "resolution")
-        return {"num_classes": self.head.out_features} | {name: getattr(self, name) for name in names}
+        return super().arguments() | {name: getattr(self, name) for name in ("levels", "pooling", "fusion", "trunk")}
 
-    def forward_features(self, pairs: torch.Tensor) -> torch.Tensor:
+    def forward_features(self, images: torch.Tensor) -> torch.Tensor:
         """``[B, 2, H, W]`` pairs to ``[B, F]`` features. Both patches go through the trunk in one batch."""
-        maps = self._resize(pairs.reshape(-1, 1, pairs.shape[2], pairs.shape[3]))
-        maps = maps.contiguous(memory_format=torch.channels_last)
+        maps = self._planes(images)
         pooled = []
         for index, stage in enumerate(self.stages):
             maps = stage(maps)
@@ -87,17 +72,3 @@ class SiameseGAPNet(nn.Module):
         features = torch.cat(pooled, 1).float()
         features = features.reshape(-1, 2, features.shape[1])
         return features.sum(1) if self.fusion == "sum" else features.flatten(1)
-
-    def forward_head(self, features: torch.Tensor) -> torch.Tensor:
-        """``[B, F]`` features to logits, which are calibrated in evaluation mode."""
-        return self.calibration(self.head(self.dropout(features)).float())
-
-    def forward(self, pairs: torch.Tensor) -> torch.Tensor:
-        return self.forward_head(self.forward_features(pairs))
-
-    def _resize(self, patches: torch.Tensor) -> torch.Tensor:
-        if self.resolution == 128:
-            return patches
-        # Averaging first keeps aliasing down, in operators that ONNX has.
-        patches = F.avg_pool2d(patches, max(128 // self.resolution, 1))
-        return F.interpolate(patches, size=[self.resolution, self.resolution], mode="bilinear")

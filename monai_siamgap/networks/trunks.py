@@ -8,7 +8,13 @@ from torch import nn
 
 from monai_siamgap.errors import UserError
 
-_RESNET_BLOCKS = {"resnet18": [2, 2, 2, 2], "resnet34": [3, 4, 6, 3]}
+RESNETS = {
+    "resnet18": ("basic", [2, 2, 2, 2]),
+    "resnet34": ("basic", [3, 4, 6, 3]),
+    "resnet50": ("bottleneck", [3, 4, 6, 3]),
+    "resnet101": ("bottleneck", [3, 4, 23, 3]),
+    "resnet152": ("bottleneck", [3, 8, 36, 3]),
+}
 
 
 class Trunk(NamedTuple):
@@ -19,22 +25,24 @@ class Trunk(NamedTuple):
     strides: list[int]
 
 
-def make_trunk(name: str, pretrained: str | None, init_gain: float) -> Trunk:
+def make_trunk(name: str, pretrained: str | None = None, init_gain: float = 1.0) -> Trunk:
     """Build a trunk. The arguments are those of :class:`SiameseGAPNet`."""
-    if name in _RESNET_BLOCKS:
+    if name in RESNETS:
         return _resnet_trunk(name, pretrained)
     if name != "paper":
-        raise UserError(f"trunk must be one of paper, {', '.join(_RESNET_BLOCKS)}, not {name!r}")
+        raise UserError(f"trunk must be one of paper, {', '.join(RESNETS)}, not {name!r}")
     if pretrained:
         raise UserError("the paper's trunk has no ImageNet weights; use a ResNet trunk, or finetune")
     return _paper_trunk(init_gain)
 
 
-def conv_layers(widths: list[int], first_stride: int, init_gain: float = 1.0) -> nn.Sequential:
+def conv_layers(
+    widths: list[int], first_stride: int = 1, init_gain: float = 1.0, padding: int = 1, bias: bool = False
+) -> nn.Sequential:
     """3 × 3 convolution, batch norm and ReLU from each of ``widths`` to the next, with Kaiming's initialisation."""
     layers = []
     for index in range(len(widths) - 1):
-        conv = nn.Conv2d(widths[index], widths[index + 1], 3, 1 if index else first_stride, padding=1, bias=False)
+        conv = nn.Conv2d(widths[index], widths[index + 1], 3, 1 if index else first_stride, padding, bias=bias)
         nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
         conv.weight.data *= init_gain
         layers.append(nn.Sequential(conv, nn.BatchNorm2d(widths[index + 1]), nn.ReLU(inplace=True)))
@@ -52,10 +60,10 @@ def _paper_trunk(init_gain: float) -> Trunk:
 
 
 def _resnet_trunk(name: str, pretrained: str | None) -> Trunk:
-    channels = [64, 128, 256, 512]
+    channels, (block, depths) = [64, 128, 256, 512], RESNETS[name]
     net = ResNet(
-        "basic",
-        _RESNET_BLOCKS[name],
+        block,
+        depths,
         channels,
         spatial_dims=2,
         n_input_channels=1,
@@ -66,7 +74,8 @@ def _resnet_trunk(name: str, pretrained: str | None) -> Trunk:
     if pretrained:
         _load_imagenet_weights(net, pretrained)
     first = nn.Sequential(net.conv1, net.bn1, net.act, net.maxpool, net.layer1)
-    return Trunk([first, net.layer2, net.layer3, net.layer4], channels, [4, 8, 16, 32])
+    widths = [width * (4 if block == "bottleneck" else 1) for width in channels]
+    return Trunk([first, net.layer2, net.layer3, net.layer4], widths, [4, 8, 16, 32])
 
 
 def _load_imagenet_weights(net: ResNet, source: str) -> None:

@@ -47,7 +47,8 @@ def read_dicom(path: Path) -> Radiograph:
     if header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE":
         pixels *= -1  # once: where both tags are set, they describe the same inversion
     pixels -= pixels.min()
-    return Radiograph(pixels, _aspect(header), header)
+    height, width = pixel_spacing(header)
+    return Radiograph(pixels, height / width, header)
 
 
 def _check_tags(header: Dataset) -> None:
@@ -83,9 +84,10 @@ def _decode_with_itk(path: Path, header: Dataset) -> np.ndarray:
     return -pixels if header.PhotometricInterpretation == "MONOCHROME1" else pixels  # undo ITK's own inversion
 
 
-def _aspect(header: Dataset) -> float:
+def pixel_spacing(header: Dataset) -> tuple[float, float]:
+    """A pixel's height and width: in millimetres if the tags give them, and else 1 and 1."""
     for keyword in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio"):
         if keyword in header and header[keyword].VM == 2 and all(header[keyword].value):
             height, width = header[keyword].value
-            return abs(float(height) / float(width))
-    return 1.0
+            return abs(float(height)), abs(float(width))
+    return 1.0, 1.0

@@ -21,6 +21,7 @@ from monai_siamgap.networks.locator import (
     SCOUT_STRIDE,
     SCOUT_WINDOW,
     LocatorNets,
+    local_contrast,
 )
 from monai_siamgap.networks.weights import fold_batch_norm, load_strictly
 from monai_siamgap.radiographs.boxes import Box
@@ -28,7 +29,7 @@ from monai_siamgap.radiographs.pixels import is_negative, normalize, resize
 from monai_siamgap.radiographs.radiograph import Radiograph
 
 _WORKING_SIDE = 1200  # pixels; enough for the smallest knee that is looked for
-_SMALLEST_KNEE = 1 / 14  # of the film's longer side, as on a full-leg film
+_SMALLEST_KNEE = 1 / 12  # of the side of a square of the film's area; on a full-leg film it is about 1 / 7
 _SCALE_STEP = 1.3
 _PROPOSALS = 8
 _SETTLING_STEPS = 4
@@ -122,7 +123,7 @@ class KneeLocator:
         height, width = image.shape
         peaks = []
         side = min(width, 2.2 * height) * 1.1
-        while side >= max(max(height, width) * _SMALLEST_KNEE, 1.5 * SCOUT_BOX):
+        while side >= max((height * width) ** 0.5 * _SMALLEST_KNEE, 1.5 * SCOUT_BOX):
             peaks += self._peaks(film, side)
             side /= _SCALE_STEP
         boxes: list[Box] = []
@@ -137,8 +138,9 @@ class KneeLocator:
         rows, columns = (max(round(length * SCOUT_BOX / side / SCOUT_STRIDE), 1) for length in film.shape[2:])
         level = resize(film, (rows * SCOUT_STRIDE + 1, columns * SCOUT_STRIDE + 1))
         down, across = (length // 2 for length in SCOUT_WINDOW)
-        both = F.pad(torch.cat([level, 1 - level]), (across, across, down, down), mode="replicate")
-        scores = ((self.nets.scout(both) + self.nets.scout(both.flip(3)).flip(3)) / 2).amax(0).sigmoid()
+        seen = local_contrast(F.pad(level, (across, across, down, down), mode="replicate"))
+        plain, mirrored = self.nets.scout(torch.cat([seen, -seen, seen.flip(3), -seen.flip(3)])).chunk(2)
+        scores = ((plain + mirrored.flip(3)) / 2).amax(0).sigmoid()
         is_peak = (scores == F.max_pool2d(scores, 3, 1, 1)) & (scores > _MIN_PROPOSAL)
         peaks = []
         for row, column in is_peak[0].nonzero().tolist():
@@ -153,7 +155,7 @@ class KneeLocator:
             sightings = self._examine([(image, box) for box in boxes], both_ways=True)
             boxes = []
             for seen in sorted(sightings, key=lambda it: -it.joint):
-                if (not step or seen.joint > 0.1) and all(seen.moved().overlap(other) < 0.8 for other in boxes):
+                if seen.joint > (0.1 if step else 0.02) and all(seen.moved().overlap(other) < 0.8 for other in boxes):
                     boxes.append(seen.moved())
         return self._examine([(image, box) for box in boxes], both_ways=True)
 

@@ -1,6 +1,6 @@
 """PNG, JPEG, TIFF, WebP and BMP, through Pillow."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -9,10 +9,13 @@ from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs.radiograph import TOO_LARGE, Radiograph, check_size, to_grey
 
 
-def read_picture(path: Path) -> Radiograph:
-    """Read a picture at its full depth, turned as its EXIF tag says."""
+def read_picture(stream: BinaryIO) -> Radiograph:
+    """Read a picture at its full depth, turned as its EXIF tag says.
+
+    It takes a stream because Pillow maps a TIFF that it opens by name, and then garbles a turned one.
+    """
     try:
-        opened = Image.open(path, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
+        opened = Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
     except UnidentifiedImageError as error:
         raise Refusal("not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA") from error
     except Image.DecompressionBombError as error:

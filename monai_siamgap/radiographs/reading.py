@@ -10,12 +10,12 @@ from monai_siamgap.radiographs.pictures import read_picture
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.slices import ITK_SUFFIXES, NIFTI_SUFFIXES, read_itk, read_nifti
 
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".dcm", ".dicom")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".dcm", *NIFTI_SUFFIXES, *ITK_SUFFIXES)
 
 
 def is_image(path: Path) -> bool:
     """Whether a file claims to be an image, by its name or by DICOM's mark."""
-    return path.name.lower().endswith(_IMAGE_SUFFIXES + NIFTI_SUFFIXES + ITK_SUFFIXES) or is_dicom(path)
+    return path.name.lower().endswith(IMAGE_SUFFIXES) or is_dicom(path)
 
 
 def read_radiograph(file: str | PathLike[str]) -> Radiograph:
@@ -46,4 +46,7 @@ def _read(path: Path) -> Radiograph:
         return read_nifti(path)
     if path.name.lower().endswith(ITK_SUFFIXES):
         return read_itk(path)
-    return read_dicom(path) if is_dicom(path) else read_picture(path)
+    if is_dicom(path):
+        return read_dicom(path)
+    with path.open("rb") as stream:
+        return read_picture(stream)

@@ -7,6 +7,7 @@ from typing import Any
 
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.distributed import rank
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv, write_json
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
@@ -35,6 +36,8 @@ def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_
     dataset = evaluator.data_loader.dataset
     refuse_seen(dataset, bundle.trained_on(), "is one of this model's training knees; evaluate on held-out knees")
     evaluator.run()
+    if rank():
+        return {}
     summary = write_evaluation(evaluator.state.predictions, dataset, split, Path(output_dir), model=bundle.version)
     logger.info("Figures, a row per knee and plots are in %s", Path(output_dir).resolve())
     return summary

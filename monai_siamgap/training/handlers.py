@@ -12,6 +12,7 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from monai_siamgap.devices import keep_freed_memory
+from monai_siamgap.distributed import gather, rank, world_size
 from monai_siamgap.errors import UserError
 from monai_siamgap.training.metrics import Predictions
 
@@ -80,7 +81,9 @@ class Progress:
         steps = range(state.iteration + 1, state.max_epochs * state.epoch_length + 1)
         self._work = torch.tensor([self.curriculum.at(step, state) ** 2 for step in steps]).cumsum(0)
         layout = "{l_bar}{bar}| {n}/{total}{postfix}"
-        self._bar = tqdm(desc=self._name, total=state.epoch_length, leave=False, disable=None, bar_format=layout)
+        self._bar = tqdm(
+            desc=self._name, total=state.epoch_length, leave=False, disable=rank() > 0 or None, bar_format=layout
+        )
 
     def _step(self, engine: Any) -> None:
         state = engine.state
@@ -125,7 +128,9 @@ class CollectPredictions:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._score)
 
     def _score(self, engine: Any) -> None:
-        logits = torch.cat(self._logits).cpu()
+        logits = torch.empty(len(engine.data_loader.dataset), len(self.grades))
+        for index, part in enumerate(gather(torch.cat(self._logits).cpu())):
+            logits[index :: world_size()] = part
         if not logits.isfinite().all():
             raise UserError("the network's outputs are not finite; train it with a lower --learning_rate")
         engine.state.predictions = Predictions.of(logits, engine.data_loader.dataset.data, self.grades)

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import re
 import shutil
 import textwrap
 from pathlib import Path
@@ -11,16 +10,16 @@ from typing import Any
 import monai
 import numpy as np
 import torch
-import yaml
 from ignite.engine import Engine, Events
 
 from monai_siamgap.bundles import FORMAT, Bundle
+from monai_siamgap.distributed import rank
 from monai_siamgap.files import write_json
 from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.findings.pictures import contact_sheet, overlay
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.run import Run
-from monai_siamgap.transforms import CutPatchPair
+from monai_siamgap.transforms import CROP_SIZE, CutPatchPair
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +54,8 @@ class Publish:
             crossed = predictions.cross_calibrated(log_prior).intervals()["calibration_error"]
             facts = {"temperature": round(temperature, 4), "cross_validated_calibration_error": crossed}
             predictions = predictions.tempered(temperature, log_prior)
+        if rank():
+            return
         summary = write_evaluation(predictions, self.run.val, "val", self.run.folder / "validation", **facts)
         self._draw_examples(self.run.folder / "validation" / "gradcam.png")
 
@@ -79,7 +80,7 @@ class Publish:
         knees = torch.cat([group[: -(-24 // len(grades))] for group in by_grade])
         explain, tiles = KneeGradCAM(self.network), []
         for crop, label in zip(val.crops[knees], val.labels[knees], strict=True):
-            (logits,), (heat,) = explain(CutPatchPair()(crop)[None])
+            (logits,), (heat,) = explain(CutPatchPair(self.network.whole_crop)(crop)[None])
             caption = f"KL-{grades[label]}, graded KL-{grades[logits.argmax()]} ({logits.softmax(0).max():.0%})"
             tiles.append((overlay(crop, heat), caption))
         contact_sheet(tiles, columns=5 if len(grades) == 5 else 6).save(path)
@@ -91,11 +92,7 @@ class Publish:
         inherited = self.template.trained_on() if self.run.settings.get("finetune") else set()
         bundle.training_digests.write_text("\n".join(sorted(inherited.union(self.run.train.digests))) + "\n")
 
-        config = bundle.configs / "inference.yaml"
-        definition = {"_target_": f"monai_siamgap.networks.{type(self.network).__name__}"} | self.network.arguments()
-        block = yaml.safe_dump({"network_def": definition}, sort_keys=False, default_flow_style=None)
-        config.write_text(re.sub(r"(?m)^network_def:.*\n( .*\n)*", block, config.read_text("utf-8")), "utf-8")
-
+        bundle.describe(self.network)
         metadata = self._metadata(summary)
         write_json(bundle.configs / "metadata.json", metadata)
         (bundle.root / "docs").mkdir(exist_ok=True)
@@ -109,13 +106,17 @@ class Publish:
             "num_channels": len(names),
             "channel_def": {str(index): name for index, name in enumerate(names)},
         }
+        if self.network.whole_crop:
+            crop = {"num_channels": 1, "spatial_shape": [CROP_SIZE] * 2, "channel_def": {"0": "the knee's whole crop"}}
+            metadata["network_data_format"]["inputs"]["image"] |= crop
+            metadata["image_classes"] = "one knee's crop, with zero mean and unit variance"
         return metadata | {
             "siamgap_format": FORMAT,
             "changelog": {metadata["version"]: "trained with monai-siamgap"},
             "monai_version": monai.__version__,
             "pytorch_version": torch.__version__.split("+")[0],
             "numpy_version": np.__version__,
-            "description": f"Siamese-GAP network that tells {', '.join(names)} apart in frontal knee radiographs",
+            "description": f"A network that tells {', '.join(names)} apart in frontal knee radiographs",
             "data_source": f"{len(self.run.train)} training knees with the fingerprint {self.run.fingerprint}",
             "label_classes": ", ".join(names),
             "pred_classes": f"calibrated logits for {', '.join(names)}" if self.calibrate else "logits",
@@ -127,7 +128,7 @@ class Publish:
     def _model_card(self, metadata: dict[str, Any]) -> str:
         summary = metadata["validation"]
         head = f"""\
-            # A retrained Siamese-GAP grader
+            # A retrained knee grader
 
             {metadata["description"]}. For research, not diagnosis.
             It gives every knee one of these grades, whatever the knee's true grade is.

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import BaseFileLock
 from ignite.engine import Engine, Events
 
 from monai_siamgap.bundles import FORMAT
 from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.distributed import gather, rank, world_size
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic, lock, require_empty, write_json
 from monai_siamgap.training.evaluation import refuse_seen
@@ -37,12 +39,12 @@ class Run:
     ) -> None:
         self.folder = Path(output_dir).resolve()
         self.cohort, self.train, self.val = cohort, train, val
-        self.settings = settings | {"grades": cohort.grades}
+        self.settings = settings | {"grades": cohort.grades, "processes": world_size()}
         self._file = self.folder / "run.json"
-        self.record: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {}
+        self.record: dict[str, Any] = gather(json.loads(self._file.read_bytes()) if self._file.is_file() else {})[0]
         if self.record:
             self._require_same_settings()
-        else:
+        elif not rank():
             require_empty(self.folder)
         if self.folder.is_relative_to(cohort.folder.resolve()):
             raise UserError(f"output_dir {self.folder} is inside the dataset, where its plots would count as knees")
@@ -50,11 +52,17 @@ class Run:
         self.fingerprint = self._check_data()
         if self.record.get("fingerprint", self.fingerprint) != self.fingerprint:
             raise UserError(f"{self.folder} holds a run on other data; choose another --output_dir")
-        self._lock = lock(self.folder)
+        if len(set(gather(self.fingerprint))) > 1:
+            raise UserError("the machines' copies of the dataset differ")
+        self._lock = None if rank() else self._claim()
+
+    def _claim(self) -> BaseFileLock:
+        held = lock(self.folder)
         if not self.record:
             name = f"siamgap-{uuid.uuid4().hex[:8]}"
             self.note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
-        cohort.save_split(self.folder)
+        self.cohort.save_split(self.folder)
+        return held
 
     @property
     def shareable_settings(self) -> dict[str, Any]:
@@ -67,7 +75,8 @@ class Run:
     def note(self, **facts: Any) -> None:
         """Add to the record."""
         self.record |= facts
-        write_json(self._file, self.record)
+        if not rank():
+            write_json(self._file, self.record)
 
     def start(self, trainer: Engine) -> None:
         """Train, or go on training."""
@@ -78,7 +87,8 @@ class Run:
                 trainer.run()
                 self.note(finished=True)
         finally:
-            self._lock.release()
+            if self._lock:
+                self._lock.release()
 
     def _require_same_settings(self) -> None:
         if self.record["format"] > FORMAT:
@@ -97,7 +107,9 @@ class Run:
         test = CropDataset(self.cohort.records("test"), self.val.transform, self.val.cache_dir)
         for held_out in (self.val, test):
             refuse_seen(held_out, set(self.train.digests), "is in the training split too, perhaps under another name")
-        logger.info("Knees: %d to train, %d to validate, %d kept for the test", len(self.train), len(self.val), len(test))
+        logger.info(
+            "Knees: %d to train, %d to validate, %d kept for the test", len(self.train), len(self.val), len(test)
+        )
         content = [[part.digests, part.labels.tolist()] for part in (self.train, self.val)]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
@@ -109,23 +121,24 @@ class Checkpoint:
 
     Args:
         run: where to save.
-        parts: what has a state besides the trainer, by name. None is passed over.
+        parts: what has a state besides the trainer, by name.
     """
 
     def __init__(self, run: Run, parts: dict[str, Any]) -> None:
         self.path = run.folder / "checkpoint.pt"
-        self.parts = {name: part for name, part in parts.items() if part is not None}
+        self.parts = parts
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._load)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+        if not rank():
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
 
     def _stateful(self, engine: Any) -> dict[str, Any]:
         return self.parts | {"trainer": engine} | ({"scaler": engine.scaler} if engine.scaler else {})
 
     def _load(self, engine: Engine) -> None:
-        if self.path.is_file():
-            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        saved = not rank() and self.path.is_file()  # other machines may not see the folder
+        if state := gather(torch.load(self.path, map_location="cpu", weights_only=True) if saved else None)[0]:
             for name, part in self._stateful(engine).items():
                 if name in state:
                     part.load_state_dict(state[name])

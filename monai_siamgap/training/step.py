@@ -8,22 +8,25 @@ import torch
 import torch.nn.functional as F
 from monai.engines import PrepareBatch
 from monai.inferers import Inferer
-from torch import nn
 
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.datasets import ShuffledBatches
 from monai_siamgap.devices import cpu_has_bfloat16
 from monai_siamgap.errors import UserError
+from monai_siamgap.networks import GradingNet
 
 
-def starting_network(untrained: Any, device: str, grades: list[int], finetune: bool, bundle: Bundle) -> nn.Module:
+def starting_network(
+    untrained: GradingNet, device: str, grades: list[int], finetune: bool, bundle: Bundle
+) -> GradingNet:
     """The untrained network or, to fine-tune, the bundle's trained one with a head for ``grades``."""
     if not finetune:
         if untrained.head.out_features != len(grades):
             raise UserError(f"the network's num_classes does not fit the grades {grades}; set only --grades")
         return untrained.to(device)
-    trained: Any = bundle.network()
-    network = type(trained)(**trained.arguments() | {"num_classes": len(grades), "dropout": untrained.dropout.p})
+    trained = bundle.network()
+    arguments: dict[str, Any] = trained.arguments() | {"num_classes": len(grades), "dropout": untrained.dropout.p}
+    network = type(trained)(**arguments)
     state = network.state_dict()
     for name, value in trained.state_dict().items():
         if name.startswith("head."):
@@ -57,7 +60,12 @@ class TeacherTargets(PrepareBatch):
     """
 
     def __init__(
-        self, teachers: Sequence[str] | str, weight: float, grades: list[int], batches: ShuffledBatches, inferer: Inferer
+        self,
+        teachers: Sequence[str] | str,
+        weight: float,
+        grades: list[int],
+        batches: ShuffledBatches,
+        inferer: Inferer,
     ) -> None:
         folders = teachers.strip("[]").split(",") if isinstance(teachers, str) else teachers
         if not folders:
@@ -81,7 +89,9 @@ class TeacherTargets(PrepareBatch):
         return pairs, torch.lerp(F.one_hot(batchdata["label"], taught.shape[1]).float(), taught, self.weight)
 
 
-def warm_up_and_decay(optimizer: torch.optim.Optimizer, steps: int, warm_up: float) -> torch.optim.lr_scheduler.LambdaLR:
+def warm_up_and_decay(
+    optimizer: torch.optim.Optimizer, steps: int, warm_up: float
+) -> torch.optim.lr_scheduler.LambdaLR:
     """The learning rate rises in a line for the share ``warm_up`` of the steps, then falls in a line to zero."""
     rise = max(round(steps * warm_up), 1)
     return torch.optim.lr_scheduler.LambdaLR(

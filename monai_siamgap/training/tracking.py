@@ -5,10 +5,12 @@ import logging
 import os
 import platform
 import shlex
+import shutil
 import signal
+import tempfile
 import threading
 import time
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,7 +19,10 @@ import torch
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
+from monai_siamgap.distributed import rank
 from monai_siamgap.errors import UserError
+from monai_siamgap.findings.finding import COLUMNS
+from monai_siamgap.grades import PROBABILITY_COLUMNS
 from monai_siamgap.training.run import Run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it on import
@@ -25,8 +30,20 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it on import
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.pyfunc import save_model
+from mlflow.types import ColSpec, Schema
 
 logger = logging.getLogger(__name__)
+
+
+def open_experiment(client: MlflowClient, name: str) -> str:
+    """An experiment's id. A new one in a local database keeps its artifacts beside it, not in the working directory."""
+    if experiment := client.get_experiment_by_name(name):
+        return experiment.experiment_id
+    scheme, _, database = client.tracking_uri.partition(":///")
+    beside = Path(database).resolve().with_name("mlartifacts").as_uri() if scheme == "sqlite" else None
+    return client.create_experiment(name, beside)
 
 
 class Tracking:
@@ -40,16 +57,19 @@ class Tracking:
         tracking_uri: an MLflow store or server. By default ``MLFLOW_TRACKING_URI``, or else ``mlflow.db`` in the
             run's folder.
         experiment_name: the MLflow experiment.
+        tags: further tags for the run, such as ``mlflow.runName`` or ``mlflow.parentRunId``.
     """
 
-    def __init__(self, run: Run, tracking_uri: str | None, experiment_name: str) -> None:
-        self.run, self.experiment_name = run, str(experiment_name)
+    def __init__(self, run: Run, tracking_uri: str | None, experiment_name: str, tags: dict[str, str]) -> None:
+        self.run, self.experiment_name, self.tags = run, str(experiment_name), tags
         own_store = f"sqlite:///{(run.folder / 'mlflow.db').as_posix()}"
         self.uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or own_store
         self._run_id: str | None = None
         self._on_terminate: Any = None
 
     def attach(self, engine: Engine) -> None:
+        if rank():
+            return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._log_epoch)
         engine.add_event_handler(Events.COMPLETED, self._finish)
@@ -59,7 +79,7 @@ class Tracking:
         logging.getLogger("mlflow").setLevel(logging.WARNING)
         try:
             self.client = MlflowClient(self.uri)
-            experiment = self._experiment()
+            experiment = open_experiment(self.client, self.experiment_name)
             name = self.run.record["name"]
             found = self.client.search_runs([experiment], f"tags.siamgap_run = '{name}'")
             run = found[0] if found else self.client.create_run(experiment, run_name=name, tags={"siamgap_run": name})
@@ -77,16 +97,8 @@ class Tracking:
         tags = {f"version.{name}": version(name) for name in ("monai", "torch", "numpy", "pytorch-ignite", "mlflow")}
         tags |= {"version.monai-siamgap": __version__, "version.python": platform.python_version()}
         tags["device"] = torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
-        for name, value in tags.items():
+        for name, value in (tags | self.tags).items():
             self.client.set_tag(self._run_id, name, value)
-
-    def _experiment(self) -> str:
-        if experiment := self.client.get_experiment_by_name(self.experiment_name):
-            return experiment.experiment_id
-        # Left to itself, a local database puts artifacts under whatever the working directory is.
-        is_file = self.uri.startswith("sqlite:///")
-        beside = Path(self.uri.removeprefix("sqlite:///")).resolve().with_name("mlartifacts")
-        return self.client.create_experiment(self.experiment_name, beside.as_uri() if is_file else None)
 
     def _log(self, figures: dict[str, float], epoch: int) -> None:
         now = int(time.time() * 1000)
@@ -103,12 +115,31 @@ class Tracking:
         for path in [validation / "metrics.json", *validation.glob("*.png")]:  # knees.csv has file names
             self.client.log_artifact(self._run_id, str(path), "validation")
         self.client.log_artifacts(self._run_id, str(self.run.folder / "bundle"), "bundle")
+        self._log_model()
         self._end("FINISHED")
         if self.uri.startswith("http"):
             logger.info("See the run in MLflow at %s", self._address)
         else:
             command = f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui --backend-store-uri {shlex.quote(self._address)}"
             logger.info("To see the run, open http://127.0.0.1:5000 after:\n%s", command)
+
+    def _log_model(self) -> None:
+        """Log the bundle as ``runs:/RUN/model``, with this package's code, which is on no package index."""
+        types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys(COLUMNS[:5], "string")
+        types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
+        outputs = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
+        with tempfile.TemporaryDirectory() as scratch:
+            code, model = Path(scratch, "monai_siamgap"), Path(scratch, "model")
+            shutil.copytree(Path(__file__).parents[1], code, ignore=shutil.ignore_patterns("bundle", "__pycache__"))
+            save_model(
+                str(model),
+                loader_module="monai_siamgap.integrations.mlflow_model",
+                data_path=str(self.run.folder / "bundle"),
+                code_paths=[str(code)],
+                signature=ModelSignature(Schema([ColSpec("string", "file")]), Schema(outputs)),
+                pip_requirements=[line for line in requires("monai-siamgap") or () if "extra ==" not in line],
+            )
+            self.client.log_artifacts(self._run_id, str(model), "model")
 
     def _abort(self, error: BaseException) -> None:
         if self._run_id:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from monai.transforms import Randomizable, Transform
 
 from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.transforms.crop import CROP_SIZE
-from monai_siamgap.transforms.patches import PATCH_SIZE, cut
+from monai_siamgap.transforms.patches import cut
 
 
 class RandPatchPairs(Randomizable, Transform):
@@ -26,6 +27,7 @@ class RandPatchPairs(Randomizable, Transform):
         gamma: the lowest and the highest exponent.
         sharpness: at 1, half the knees range from a blur of about 1.5 px to twice their fine detail.
         noise: the largest standard deviation of the noise on half the knees, as a share of a patch's own.
+        whole_crop: as for :class:`CutPatchPair`.
     """
 
     def __init__(
@@ -38,10 +40,11 @@ class RandPatchPairs(Randomizable, Transform):
         gamma: Sequence[float] = (1.0, 1.0),
         sharpness: float = 0.0,
         noise: float = 0.0,
+        whole_crop: bool = False,
     ) -> None:
         self.rotation, self.jitter, self.zoom = rotation, jitter, zoom
         self.brightness, self.contrast, self.gamma = brightness, contrast, gamma
-        self.sharpness, self.noise = sharpness, noise
+        self.sharpness, self.noise, self.whole_crop = sharpness, noise, whole_crop
         self._points: dict[torch.device, torch.Tensor] = {}
         self.set_random_state()
 
@@ -60,7 +63,8 @@ class RandPatchPairs(Randomizable, Transform):
         """Sample only the pixels that end up in a patch."""
         if crops.device not in self._points:
             axis = (torch.arange(CROP_SIZE, device=crops.device) + 0.5) * 2 / CROP_SIZE - 1
-            self._points[crops.device] = cut(torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[:, None])
+            points = torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[:, None]
+            self._points[crops.device] = points if self.whole_crop else cut(points)
         x, y = self._points[crops.device]
         angle, scale, aspect = self._draw(math.radians(self.rotation)), self._draw(self.zoom), self._draw(self.zoom / 4)
         x, y = x * (1 + scale + aspect), y * (1 + scale - aspect)
@@ -68,7 +72,7 @@ class RandPatchPairs(Randomizable, Transform):
         down = x * angle.sin() + y * angle.cos() + self._draw(2 * self.jitter[1])
         grid = torch.stack([across, down], -1).flatten(1, 2)
         pairs = F.grid_sample(crops, grid, padding_mode="border", align_corners=False)
-        return pairs.view(-1, 2, PATCH_SIZE, PATCH_SIZE)
+        return pairs.view(x.shape)
 
     def _expose(self, pairs: torch.Tensor) -> torch.Tensor:
         low, high = (math.log(gamma) for gamma in self.gamma)
@@ -78,9 +82,9 @@ class RandPatchPairs(Randomizable, Transform):
 
     def _roughen(self, pairs: torch.Tensor) -> torch.Tensor:
         if self.sharpness:
-            padded = F.pad(pairs, (2, 2, 2, 2), mode="replicate")
-            rows = sum(padded[..., start : start + PATCH_SIZE] for start in range(5))
-            blurred = sum(rows[..., start : start + PATCH_SIZE, :] for start in range(5)) / 25  # type: ignore[index]
+            blurred = F.pad(pairs, (2, 2, 2, 2), mode="replicate")
+            for axis in (2, 3):  # a 5 × 5 mean from shifted views, several times faster on a CPU than pooling
+                blurred = reduce(torch.add, blurred.unfold(axis, 5, 1).unbind(-1)) / 5
             pairs = pairs + (pairs - blurred) * self._draw(self.sharpness) * (self._draw(1) > 0)
         if self.noise:
             grain = torch.randn(pairs.shape, generator=self._generator, device=pairs.device)

@@ -29,20 +29,27 @@ def paste(pairs: torch.Tensor) -> torch.Tensor:
 
 
 class CutPatchPair(Transform):
-    """A standard crop ``[1, 299, 299]``, or a batch of them, to the normalised pair ``[2, 128, 128]``."""
+    """A standard crop ``[1, 299, 299]``, or a batch of them, to the normalised pair ``[2, 128, 128]``.
+
+    Args:
+        whole_crop: only normalise, for a baseline that reads the whole crop.
+    """
+
+    def __init__(self, whole_crop: bool = False) -> None:
+        self.whole_crop = whole_crop
 
     def __call__(self, data: torch.Tensor) -> torch.Tensor:
         if data.shape[-3:] != (1, CROP_SIZE, CROP_SIZE):
             raise UserError(f"expected the [1, 299, 299] crop that StandardizeCrop gives, not {list(data.shape)}")
-        return normalize(cut(data) / 255)
+        return normalize((data if self.whole_crop else cut(data)) / 255)
 
 
 class CutPatchPaird(MapTransform):
     """Dictionary version of :class:`CutPatchPair`."""
 
-    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
+    def __init__(self, keys: KeysCollection, whole_crop: bool = False, allow_missing_keys: bool = False) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.cut = CutPatchPair()
+        self.cut = CutPatchPair(whole_crop)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         return dict(data) | {key: self.cut(data[key]) for key in self.key_iterator(data)}

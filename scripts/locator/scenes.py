@@ -7,7 +7,16 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.networks.locator import EXAMINER_WINDOW, JOINT_ROW, KNEE, NO_KNEE, REPLACED, SCOUT_BOX, SCOUT_WINDOW
+from monai_siamgap.networks.locator import (
+    EXAMINER_WINDOW,
+    JOINT_ROW,
+    KNEE,
+    NO_KNEE,
+    REPLACED,
+    SCOUT_BOX,
+    SCOUT_WINDOW,
+    local_contrast,
+)
 from monai_siamgap.radiographs.pixels import is_negative, normalize, resize
 from scripts.locator.drawings import SIDE, hardware, implant, stranger
 
@@ -23,7 +32,7 @@ class Scenes(NamedTuple):
     moves: torch.Tensor
 
     def for_scout(self) -> torch.Tensor:
-        return resize(self.canvases, SCOUT_WINDOW)
+        return local_contrast(resize(self.canvases, SCOUT_WINDOW))
 
     def for_examiner(self) -> torch.Tensor:
         """As the locator prepares a window: its polarity is a guess, which the examiner must live with."""

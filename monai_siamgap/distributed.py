@@ -1,0 +1,65 @@
+"""Several processes under ``torchrun``. Without it, each function does what a lone process needs."""
+
+import logging
+import os
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from ignite.engine import Events
+from torch.nn.parallel import DistributedDataParallel
+
+from monai_siamgap.errors import UserError
+
+Value = TypeVar("Value")
+
+
+def rank() -> int:
+    """This process's number. Only rank 0 writes."""
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    """How many processes work together."""
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def gather(value: Value) -> list[Value]:
+    """Every rank's value, by rank."""
+    values = [value] * world_size()
+    if dist.is_initialized():
+        dist.all_gather_object(values, value)
+    return values
+
+
+def local_device() -> str:
+    """This process's GPU, or the CPU."""
+    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+
+
+def join(device: str) -> None:
+    """Join the other processes: over NCCL on CUDA, else over gloo."""
+    if "RANK" not in os.environ:
+        raise UserError("start multi_gpu_train.yaml with torchrun")
+    if torch.device(device).type == "cuda":
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if torch.device(device).type == "cuda" else "gloo")
+    if rank():
+        logging.getLogger("monai_siamgap").setLevel(logging.ERROR)
+
+
+class DataParallel:
+    """Makes a trainer's steps go through ``DistributedDataParallel``, while its handlers keep the plain network."""
+
+    def attach(self, engine: Any) -> None:
+        engine.add_event_handler(Events.STARTED, self._wrap)
+        engine.add_event_handler(Events.ITERATION_COMPLETED(every=engine.state.epoch_length), self._share_buffers)
+
+    def _wrap(self, engine: Any) -> None:
+        parallel, infer = DistributedDataParallel(engine.network), engine.inferer
+        engine.inferer = lambda inputs, _: infer(inputs, parallel)
+
+    def _share_buffers(self, engine: Any) -> None:
+        """Batch norm's running statistics part in an epoch's last step; all ranks must validate one network."""
+        for buffer in engine.network.buffers():
+            dist.broadcast(buffer, 0)

@@ -1,0 +1,11 @@
+%YAML 1.2
+---
+application:
+  title: Knee osteoarthritis grading with monai-siamgap (research use only)
+  version: 0.1.0
+  inputFormats: [file]
+  outputFormats: [file]
+
+resources:
+  cpu: 2
+  memory: 4Gi

@@ -1,0 +1,183 @@
+"""A MONAI Label app: both knees of a film, Grad-CAM, readers' grades, fine-tuning, and the most uncertain knee next."""
+
+import json
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import itk
+import numpy as np
+from monailabel.config import settings
+from monailabel.datastore.local import LocalDatastore
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.datastore import Datastore, DefaultLabelTag
+from monailabel.interfaces.exception import MONAILabelError, MONAILabelException
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+from monailabel.interfaces.tasks.strategy import Strategy
+from monailabel.interfaces.tasks.train import TrainTask
+from PIL import Image
+
+from monai_siamgap import Bundle, Grader, UserError, __version__
+from monai_siamgap.datasets.layouts import patient_of
+from monai_siamgap.files import write_csv
+from monai_siamgap.findings.finding import Reading, lead
+from monai_siamgap.findings.pictures import film_heat
+from monai_siamgap.findings.results import stamp_of
+from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.radiographs.dicom import pixel_spacing
+from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
+from monai_siamgap.workflow import run_config
+
+
+class Grade(InferTask):
+    """Grades every knee of a film with one bundle. Weights that do not fit stop the app from starting."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        labels = {f"KL-{grade}": index for index, grade in enumerate(bundle.grades)}
+        super().__init__(InferType.CLASSIFICATION, labels, 2, bundle.metadata["description"])
+        self.bundle, self._grader = bundle, Grader(bundle)
+        self._turn = threading.Lock()  # Label serves requests in threads, and Grad-CAM's hooks hold state
+
+    def is_valid(self) -> bool:
+        return True
+
+    def read(self, file: str, explain: bool = False) -> Reading:
+        with self._turn:
+            return next(self._grader.read([file], explain))
+
+    def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        reading = self.read(request["image"], explain=True)
+        knees = [{name: cell for name, cell in row.items() if name != "file"} for row in reading.rows()]
+        answer = {"knees": knees, "model": self.bundle.version, "notice": self.bundle.metadata["intended_use"]}
+        if reading.film is None or all(finding.reason for finding in reading.findings):
+            return None, answer
+        overlay = itk.image_from_array((255 * film_heat(reading)).astype(np.uint8))
+        if reading.film.header is not None:
+            overlay.SetSpacing(pixel_spacing(reading.film.header)[::-1])
+        with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
+            itk.imwrite(overlay, file.name, compression=True)
+        return file.name, answer
+
+
+def read_label(file: str, reading: Reading) -> dict[str, Any]:
+    """A reader's label, ``{"grades": [2, null], "patient": "optional"}``, checked against the film's knees."""
+    try:
+        label = json.loads(Path(file).read_bytes())
+        knees = list(zip(label["grades"], reading.findings, strict=True))
+    except (ValueError, TypeError, KeyError) as error:
+        raise UserError(
+            f'a label is JSON such as {{"grades": [2]}}, with a grade or null for each of the film\'s '
+            f"{len(reading.findings)} knees, from image left to right"
+        ) from error
+    for grade, finding in knees:
+        if grade is not None and (type(grade) is not int or grade not in KL_GRADES):
+            raise UserError(f"unknown grade {grade!r}; KL grades are 0 to 4")
+        if grade is not None and finding.reason:
+            raise UserError(f"a refused knee takes null for its grade: {finding.reason}")
+    return label
+
+
+class Films(LocalDatastore):
+    """Lists every format that can be graded, and lets no unusable label replace a good one."""
+
+    def __init__(self, studies: str, grade: Grade) -> None:
+        patterns = [f"*{suffix}" for suffix in IMAGE_SUFFIXES]
+        super().__init__(studies, extensions=patterns, auto_reload=settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD)
+        self._grade = grade
+
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+        if label_tag == DefaultLabelTag.FINAL and self.get_image_uri(image_id):
+            try:
+                read_label(label_filename, self._grade.read(self.get_image_uri(image_id)))
+            except UserError as error:
+                raise MONAILabelException(MONAILabelError.INVALID_INPUT, str(error)) from error
+        return super().save_label(image_id, label_filename, label_tag, label_info)
+
+
+class FineTune(TrainTask):
+    """Fine-tunes a copy of the app's bundle on the readers' grades, in a new folder under ``runs``."""
+
+    def __init__(self, grade: Grade, runs: Path) -> None:
+        super().__init__("Fine-tune on the saved grades, split by patient")
+        self._grade, self._runs = grade, runs
+
+    def config(self) -> dict[str, Any]:
+        return {"epochs": 6, "grades": ",".join(map(str, self._grade.bundle.grades))}
+
+    def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, Any]:
+        folder = self._runs / time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+        (dataset := folder / "dataset").mkdir(parents=True)
+        rows: list[list[object]] = []
+        for item in datastore.datalist():
+            reading = self._grade.read(item["image"])
+            label = read_label(item["label"], reading)
+            tagged = reading.film and reading.film.header and reading.film.header.get("PatientID")
+            patient = str(label.get("patient") or tagged or patient_of(reading.path))
+            for grade, finding in zip(label["grades"], reading.findings, strict=True):
+                if grade is not None and finding.crop is not None:
+                    rows.append([name := f"{len(rows):06d}.png", grade, patient])
+                    Image.fromarray(finding.crop[0].numpy()).save(dataset / name)
+        write_csv(dataset / "labels.csv", ["file", "grade", "patient"], rows)
+        options = {name: request.get(name, default) for name, default in self.config().items()}
+        options |= {"dataset_dir": dataset, "output_dir": folder / "training", "finetune": True}
+        run_config(self._grade.bundle, "train.yaml", **options)
+        return {"knees": len(rows), "metrics": Bundle(folder / "training").metadata["eval_metrics"]}
+
+
+class MostUncertain(Strategy):
+    """Offers the unlabelled film with the knee whose two likeliest grades lie closest, by the newest model."""
+
+    def __init__(self, app: "SiamGapApp") -> None:
+        super().__init__("The most uncertain knee next")
+        self._app = app
+        self._leads: dict[tuple[object, ...], float | None] = {}
+
+    def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, Any] | None:
+        grade, leads = self._app.newest_model(), {}
+        for image in datastore.get_unlabeled_images():
+            file = datastore.get_image_uri(image)
+            key = (file, *stamp_of(file), grade.bundle.version)
+            if key not in self._leads:
+                self._leads[key] = min(
+                    (lead(row) for row in grade.read(file).rows() if not row["reason"]), default=None
+                )
+            if (known := self._leads[key]) is not None:
+                leads[image] = known
+        image = min(leads, key=leads.__getitem__, default=None)
+        return None if image is None else {"id": image, "lead": leads[image]}
+
+
+class SiamGapApp(MONAILabelApp):
+    """The app. ``--conf bundle DIR`` names a bundle other than the installed one."""
+
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        self._base = Grade(Bundle(conf.get("bundle")))
+        self._runs = Path(app_dir) / "runs"
+        super().__init__(app_dir, studies, conf, "monai-siamgap", "KL grades, for research use only", __version__)
+
+    def init_datastore(self) -> Datastore:
+        return Films(self.studies, self._base)
+
+    def init_infers(self) -> dict[str, InferTask]:
+        return {"siamgap": self._base}
+
+    def init_trainers(self) -> dict[str, TrainTask]:
+        return {"siamgap": FineTune(self._base, self._runs)}
+
+    def init_strategies(self) -> dict[str, Strategy]:
+        return super().init_strategies() | {"uncertain": MostUncertain(self)}
+
+    def newest_model(self) -> Grade:
+        """The last fine-tuned model, which this lists as ``siamgap_finetuned``; before any, the app's own."""
+        newest = max(self._runs.glob("*/training/bundle"), default=None)  # training runs in another process
+        if newest is None:
+            return self._base
+        if self._infers.get("siamgap_finetuned", self._base).bundle.root != newest.resolve():
+            self._infers["siamgap_finetuned"] = Grade(Bundle(newest))
+        return self._infers["siamgap_finetuned"]
+
+    def info(self) -> dict[str, Any]:
+        self.newest_model()  # Label asks for the info before each inference too
+        return super().info()

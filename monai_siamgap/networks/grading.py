@@ -1,0 +1,83 @@
+"""What every grading network has, whatever its layers."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+class Calibration(nn.Module):
+    """``logits / temperature + log_prior`` in evaluation mode; nothing in training mode.
+
+    Both values are buffers, so they travel with the weights into every export. ``log_prior`` is the log of each
+    grade's share of the training knees over its share of the batches, which undoes balanced sampling.
+    """
+
+    temperature: torch.Tensor
+    log_prior: torch.Tensor
+
+    def __init__(self, num_classes: int) -> None:
+        super().__init__()
+        self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("log_prior", torch.zeros(num_classes))
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits if self.training else logits / self.temperature + self.log_prior
+
+
+class GradingNet(nn.Module):
+    """Stages of convolutions, then dropout, a linear head and calibration. Subclasses give ``forward_features``.
+
+    Args:
+        stages: the convolutional stages, in order.
+        strides: each stage's stride in input pixels.
+        width: the number of features that the head reads.
+        num_classes: the number of grades.
+        dropout: the share of features dropped in training.
+        resolution: the side in pixels at which the stages see a 128-px patch, or as much of a whole crop. Global
+            pooling lets it change in training.
+        whole_crop: whether the input is the crop ``[B, 1, 299, 299]`` and not the pair ``[B, 2, 128, 128]``.
+    """
+
+    def __init__(
+        self,
+        stages: list[nn.Module],
+        strides: list[int],
+        width: int,
+        num_classes: int,
+        dropout: float,
+        resolution: int,
+        whole_crop: bool = False,
+    ) -> None:
+        super().__init__()
+        self.strides, self.resolution, self.whole_crop = strides, resolution, whole_crop
+        self.stages = nn.ModuleList(stages)
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(width, num_classes)
+        nn.init.zeros_(self.head.bias)
+        self.calibration = Calibration(num_classes)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def arguments(self) -> dict[str, object]:
+        """What rebuilds this network so that its weights fit."""
+        return {"num_classes": self.head.out_features, "resolution": self.resolution}
+
+    def forward_features(self, images: torch.Tensor) -> torch.Tensor:
+        """A batch of knees to ``[B, F]`` features."""
+        raise NotImplementedError
+
+    def forward_head(self, features: torch.Tensor) -> torch.Tensor:
+        """``[B, F]`` features to logits, which are calibrated in evaluation mode."""
+        return self.calibration(self.head(self.dropout(features)).float())
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.forward_head(self.forward_features(images))
+
+    def _planes(self, images: torch.Tensor) -> torch.Tensor:
+        """``[B, C, H, W]`` as one batch of ``B * C`` planes, at the network's resolution and in ``channels_last``."""
+        planes = images.reshape(-1, 1, images.shape[2], images.shape[3])
+        if self.resolution != 128:
+            side = images.shape[2] * self.resolution // 128
+            # Averaging first keeps aliasing down, in operators that ONNX has.
+            planes = F.avg_pool2d(planes, max(128 // self.resolution, 1))
+            planes = F.interpolate(planes, size=[side, side], mode="bilinear")
+        return planes.contiguous(memory_format=torch.channels_last)

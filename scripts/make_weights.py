@@ -1,0 +1,69 @@
+"""Remake the shipped weights: train a teacher, distil the paper's network from it, and ship the better.
+
+python -m scripts.make_weights DATASET [--work DIR]. The same command resumes.
+"""
+
+import argparse
+import csv
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import torch
+
+from monai_siamgap import Bundle
+from monai_siamgap.datasets import Cohort
+from monai_siamgap.files import write_json
+from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.training.metrics import Predictions, interval
+from monai_siamgap.workflow import run_config
+
+SIZE_LIMIT = 25_000_000  # the model zoo's
+_MEASURED = ("monai_version", "pytorch_version", "numpy_version", "eval_metrics", "validation", "training")
+
+
+def validation_of(run: Path, cohort: Cohort) -> Predictions:
+    with (run / "validation" / "knees.csv").open(newline="") as stream:
+        rows = [[float(row[f"p_kl{grade}"]) for grade in KL_GRADES] for row in csv.DictReader(stream)]
+    return Predictions.of(torch.tensor(rows).log(), cohort.records("val"), cohort.grades)
+
+
+def choose(teacher: Path, student: Path, cohort: Cohort) -> Path:
+    """The paper's network, unless the teacher fits and its validation log-loss is clearly lower."""
+    taught, learnt = validation_of(teacher, cohort), validation_of(student, cohort)
+    gaps = learnt.losses - taught.losses
+    gap = interval(gaps.mean(), [gaps[knees].mean() for knees in taught.resamples()])
+    print("Student's log-loss minus teacher's:", json.dumps(gap))
+    return teacher if gap["low"] > 0 and Bundle(teacher).weights.stat().st_size <= SIZE_LIMIT else student
+
+
+def ship(run: Path) -> None:
+    """Copy the weights, and what must match them. The model card's figures are updated by whoever runs this."""
+    trained, shipped = Bundle(run), Bundle()
+    for path in (trained.weights, trained.training_digests):
+        shutil.copyfile(path, shipped.root / path.relative_to(trained.root))
+    shipped.describe(trained.network())
+    write_json(
+        shipped.configs / "metadata.json", shipped.metadata | {name: trained.metadata[name] for name in _MEASURED}
+    )
+    print(f"Shipped {run}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path, help="the OAI crops")
+    parser.add_argument("--work", type=Path, default=Path("siamgap-weights"), help="where the runs go")
+    options = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("monai_siamgap").setLevel(logging.INFO)
+
+    teacher, student = options.work / "teacher", options.work / "student"
+    data = {"dataset_dir": options.dataset}
+    run_config(Bundle(), "train.yaml", "teacher.yaml", output_dir=teacher, **data)
+    run_config(Bundle(), "train.yaml", "distill.yaml", output_dir=student, teachers=str(teacher), **data)
+    ship(choose(teacher, student, Cohort(options.dataset)))
+
+
+if __name__ == "__main__":
+    main()

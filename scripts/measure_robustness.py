@@ -1,0 +1,94 @@
+"""The validation figures again, with each crop cut or saved differently, through the whole of ``siamgap predict``.
+
+python -m scripts.measure_robustness DATASET [--bundle DIR]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from scipy import ndimage
+
+from monai_siamgap import Grader
+from monai_siamgap.datasets import Cohort
+from monai_siamgap.training.metrics import Predictions, interval
+
+Change = Callable[[Image.Image], Image.Image]
+
+
+def warp(across: float = 0, down: float = 0, scale: float = 1, degrees: float = 0) -> Change:
+    """Move the knee in its frame, by shares of the side. What comes into view repeats the crop's edge."""
+
+    def change(crop: Image.Image) -> Image.Image:
+        cos, sin, centre = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), (crop.width - 1) / 2
+        matrix = np.array([[cos, -sin], [sin, cos]]) / scale
+        offset = centre - matrix @ (centre + crop.width * np.array([down, across]))
+        return Image.fromarray(ndimage.affine_transform(np.asarray(crop), matrix, offset, order=1, mode="nearest"))
+
+    return change
+
+
+def gamma(exponent: float) -> Change:
+    return lambda crop: crop.point(lambda grey: round(255 * (grey / 255) ** exponent))
+
+
+CHANGES: dict[str, Change] = {
+    "Unchanged": Image.Image.copy,
+    "Shifted 5 % across": warp(across=0.05),
+    "Shifted 5 % up": warp(down=-0.05),
+    "Shifted 5 % down": warp(down=0.05),
+    "Scaled by +10 %": warp(scale=1.1),
+    "Scaled by −10 %": warp(scale=0.9),
+    "Rotated by 5°": warp(degrees=5),
+    "Resized to 224 px": lambda crop: crop.resize((224, 224)),
+    "JPEG at quality 75": Image.Image.copy,
+    "Inverted": ImageOps.invert,
+    "Gamma 0.6": gamma(0.6),
+    "Gamma 1.6": gamma(1.6),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("--bundle", type=Path)
+    options = parser.parse_args()
+    grader = Grader(options.bundle)
+    grades = grader.bundle.grades
+    records = Cohort(options.dataset, grades).records("val")
+    early = np.isin([grades[record["label"]] for record in records], (0, 2))
+
+    print("| Change | Refused | KL-0 against KL-2 | Points gained (95 %) | AUC | Five grades | Quadratic κ |")
+    print("| --- " * 7 + "|")
+    unchanged = None
+    for name, change in CHANGES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder, f"{index}.{'jpg' if 'JPEG' in name else 'bmp'}") for index in range(len(records))]
+            for file, record in zip(files, records, strict=True):
+                change(Image.open(record["image"]).convert("L")).save(file, quality=75)
+            answers = [reading.findings[0].probabilities for reading in grader.read(files)]
+        graded = np.array([bool(answer) for answer in answers])
+        logits = torch.tensor([[answer.get(grade, 1.0) for grade in grades] for answer in answers]).log()
+        predictions = Predictions.of(logits, records, grades)
+        # A refused knee counts as wrong in both accuracies; AUC and kappa are of the graded ones.
+        truth, score = predictions.early_oa()
+        right = np.zeros(len(records))
+        right[early] = ((score > 0.5) == truth) & graded[early]
+        unchanged = right if unchanged is None else unchanged
+        gains = 100 * (right - unchanged)
+        gain = interval(gains[early].mean(), [gains[knees][early[knees]].mean() for knees in predictions.resamples()])
+        figures = predictions[graded].figures()
+        print(
+            f"| {name} | {(~graded).sum()} | {100 * right[early].mean():.1f} % "
+            f"| {gain['value']:+.1f} ({gain['low']:+.1f} to {gain['high']:+.1f}) | {figures['early_oa_auc']:.3f} "
+            f"| {100 * figures['accuracy'] * graded.mean():.1f} % | {figures['quadratic_kappa']:.3f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from monai_siamgap import Bundle, Grader
+from monai_siamgap.datasets.phantoms import write_phantoms
+from tests.support import SIAMGAP, needs, train
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    return Path(needs(os.environ.get("SIAMGAP_DATA"), "SIAMGAP_DATA, the folder of real radiographs")).resolve()
+
+
+@pytest.fixture(scope="session")
+def crops(data):
+    """Two real validation crops of each grade."""
+    return [path for grade in range(5) for path in sorted((data / f"oai-crops/val/{grade}").iterdir())[:2]]
+
+
+@pytest.fixture(scope="session")
+def whole_film(data):
+    return sorted((data / "whole-films").iterdir())[1]
+
+
+@pytest.fixture(scope="session")
+def grader():
+    return Grader(Bundle(), "cpu")
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(folder, {"train": 4, "val": 2, "test": 2})
+    for path in sorted((folder / "train/4").iterdir())[2:]:  # unbalanced, as real cohorts are
+        path.unlink()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(phantoms, tmp_path_factory):
+    """A finished training of a few steps, in a folder with a space in its name."""
+    return train(phantoms, tmp_path_factory.mktemp("runs") / "first run")
+
+
+@pytest.fixture(scope="session")
+def two_grade_run(phantoms, tmp_path_factory):
+    return train(phantoms, tmp_path_factory.mktemp("runs") / "two", "paper.yaml", grades="0,2")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder and what it printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    done = subprocess.run([SIAMGAP, "demo"], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder / "siamgap-demo", done.stdout
+
+
+@pytest.fixture
+def page():
+    """A Chromium page on which no script may fail, and from which nothing may leave the machine."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = needs(shutil.which("chromium"), "chromium")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 1000})
+        page.faults = []
+        page.on("pageerror", lambda error: page.faults.append(error))
+        page.route(lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1")), lambda route: route.abort())
+        yield page

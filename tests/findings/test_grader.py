@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from sklearn.datasets import load_sample_images
+
+from monai_siamgap.datasets.phantoms import draw_phantom
+from monai_siamgap.radiographs.boxes import Box
+from scripts.measure_locator import measure
+from tests.radiographs.formats import FORMATS
+from tests.support import dicom, grey, probabilities, rows_by, save, two_knees
+
+
+def graded(grader, pixels, tmp_path):
+    Image.fromarray(np.ascontiguousarray(pixels)).save(tmp_path / "film.png")
+    return rows_by(grader, tmp_path / "film.png")
+
+
+def box_of(row):
+    return Box(*(row[edge] for edge in Box._fields))
+
+
+@pytest.mark.parametrize("kind", ["crop", "film"])
+def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops, whole_film, tmp_path, kind):
+    pixels = grey(crops[4] if kind == "crop" else whole_film)
+    expected = probabilities(graded(grader, pixels, tmp_path))
+    for changed in (pixels[:, ::-1], 255 - pixels):
+        assert probabilities(graded(grader, changed, tmp_path)) == pytest.approx(expected, abs=0.005)
+    for name, write in FORMATS.items():
+        write(pixels, tmp_path / name)
+        assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=0.03), name
+
+
+def test_a_ready_made_crop_is_graded_as_it_is(grader, crops):
+    assert {box_of(row) for row in rows_by(grader, *crops)} == {(0, 0, 299, 299)}
+
+
+def test_the_frame_matches_the_oai_crops(grader, crops, tmp_path):
+    for crop in crops:
+        (row,) = graded(grader, np.pad(grey(crop), ((500, 300), (200, 90)), "linear_ramp"), tmp_path)
+        assert box_of(row).overlap(Box(200, 500, 499, 799)) > 0.75
+
+
+def test_two_knees_get_their_sides_by_convention(grader, whole_film, tmp_path):
+    right, left = graded(grader, two_knees(whole_film), tmp_path)
+    assert (right["side"], left["side"], left["side_source"]) == ("R", "L", "reading convention")
+    assert right["x1"] < left["x0"]
+
+
+def test_margins_a_long_leg_and_oblong_pixels_leave_the_box_on_the_joint(grader, whole_film, tmp_path):
+    pixels = grey(whole_film)
+    (plain,) = graded(grader, pixels, tmp_path)
+    (framed,) = graded(grader, np.pad(pixels, ((0, 700), (0, 200)), constant_values=255), tmp_path)
+    (oblong,) = rows_by(grader, save(dicom(pixels.repeat(2, 1), PixelSpacing=[0.4, 0.2]), tmp_path / "oblong"))
+    assert box_of(framed).overlap(box_of(plain)) > 0.9
+    assert box_of(oblong).scaled(0.5, 1).overlap(box_of(plain)) > 0.9
+
+
+def test_beside_a_replaced_knee_the_other_is_graded(grader, data, tmp_path):
+    films = [Image.open(path).convert("L") for path in sorted(data.glob("views/replaced/*"))]
+    found = [graded(grader, np.asarray(film.resize((2 * film.width, 2 * film.height))), tmp_path) for film in films]
+    (frontal,) = [rows for rows in found if any(row["status"] == "graded" for row in rows)]
+    assert [(row["side"], row["status"]) for row in frontal] == [("R", "graded"), ("L", "refused")]
+    assert "replaced" in frontal[1]["reason"]
+
+
+def test_a_small_knee_is_refused(grader, crops, tmp_path):
+    (row,) = graded(grader, np.asarray(Image.fromarray(grey(crops[0])).resize((80, 80))), tmp_path)
+    assert "too small" in row["reason"]
+
+
+def test_noise_text_and_photographs_show_no_knee(grader, tmp_path):
+    random, letter = np.random.default_rng(0), Image.new("L", (700, 900), 255)
+    ImageDraw.Draw(letter).text((30, 30), "Dear colleague, the left knee shows\n" * 20, font_size=34)
+    noise = [random.integers(256, size=(side, side), dtype=np.uint8) for side in (299, 800)]
+    upside_down = draw_phantom(0, random).pixels[::-1]
+    for pixels in (*noise, np.asarray(letter), upside_down, *load_sample_images().images):
+        assert [row["reason"][:13] for row in graded(grader, pixels, tmp_path)] == ["no knee found"]
+
+
+def test_the_locator_keeps_its_measured_rates(grader, data):
+    floors = {
+        "whole films with one knee graded": 0.97,
+        "strips with a knee graded": 0.9,
+        "strips: AUC of p_oa": 0.9,
+        "frontal views with the right number graded": 0.9,
+        "other views without a grade": 0.97,
+        "chest and lower leg without a knee": 1,
+        "validation crops graded as they are": 0.995,
+    }
+    rates = measure(grader, data)
+    assert {name: rates[name] for name, floor in floors.items() if rates[name]["value"] < floor} == {}

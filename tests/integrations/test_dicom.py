@@ -1,0 +1,58 @@
+import json
+import shutil
+import subprocess
+
+import highdicom as hd
+import pydicom
+import pytest
+import requests
+
+from monai_siamgap import predict
+from tests.support import Manual, dicom, grey, listening, needs, save
+
+ANONYMISED = dict.fromkeys(("PatientName", "PatientID", "StudyID", "StudyDate", "StudyTime", "SpecificCharacterSet"))
+JAPANESE = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}
+
+
+@pytest.mark.parametrize("tags", [{"Laterality": "R", "PatientOrientation": ["L", "F"]}, JAPANESE, ANONYMISED])
+def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
+    source = dicom(grey(crops[0]), **tags)
+    predict(save(source, tmp_path / "knee"), tmp_path / "out", grader, report=False, dicom=True)
+    files = sorted(tmp_path.glob("out/dicom/*.dcm"))
+    assert len(files) == 2
+    for file in files:
+        checked = subprocess.run([needs(shutil.which("dciodvfy"), "dicom3tools"), file], capture_output=True)
+        assert [line for line in checked.stderr.splitlines() if line.startswith(b"Error")] == []
+        result = pydicom.dcmread(file)
+        assert str(result.PatientName) == str(source.get("PatientName", ""))
+        assert result.StudyInstanceUID == source.StudyInstanceUID
+        assert source.SOPInstanceUID in {
+            it.value for it in result.iterall() if it.keyword == "ReferencedSOPInstanceUID"
+        }
+    again = predict(tmp_path / "out/dicom", tmp_path / "again", grader, report=False)
+    assert (again.graded, again.refused) == (0, 2)
+
+
+def test_orthanc_stores_the_results_in_the_sources_study(study, grader, tmp_path):
+    orthanc = needs(shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin"), "Orthanc")
+    manual = Manual("dicom.md", tmp_path, port=8042)
+    manual.run("siamgap predict", status=3)
+    settings = {"HttpPort": manual.port, "HttpBindAddresses": ["127.0.0.1"], "RemoteAccessAllowed": False}
+    (tmp_path / "orthanc.json").write_text(json.dumps(settings | {"DicomServerEnabled": False}))
+    with listening(subprocess.Popen([orthanc, "orthanc.json"], cwd=tmp_path, start_new_session=True), manual.port):
+        stored = requests.post(f"{manual.url}/instances", study.paths["one"].read_bytes()).json()
+        manual.run("/instances")
+        assert requests.get(f"{manual.url}/studies").json() == [stored["ParentStudy"]]
+        assert len(requests.get(f"{manual.url}/studies/{stored['ParentStudy']}/instances").json()) == 5
+
+    reports = [
+        hd.sr.srread(path).content.get_planar_roi_measurement_groups()
+        for path in tmp_path.glob("results/dicom/*-sr.dcm")
+    ]
+    for knee, row in zip(max(reports, key=len), study.expected["two"], strict=True):
+        assert knee.finding_sites[0].laterality.meaning[0] == row["side"]
+        assert knee.get_qualitative_evaluations()[0].value.value == f"KL{row['grade']}"
+        told = {it.name.value.lower(): it.value for it in knee.get_measurements()}
+        assert told == pytest.approx({name: p for name, p in row.items() if name.startswith("p_")}, abs=0.001)
+        assert knee.roi.value[[0, 2]].flatten().tolist() == [row[edge] for edge in ("x0", "y0", "x1", "y1")]
+        assert grader.bundle.version in str(knee[0])

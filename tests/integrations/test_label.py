@@ -1,0 +1,86 @@
+import json
+import os
+import shutil
+
+import itk
+import numpy as np
+import pytest
+import requests
+import torch
+from PIL import Image
+
+from monai_siamgap import Bundle
+from monai_siamgap.findings.finding import lead
+from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
+
+
+@pytest.fixture
+def manual(tmp_path):
+    python = needs(os.environ.get("SIAMGAP_LABEL_PYTHON"), "SIAMGAP_LABEL_PYTHON, a Python with MONAI Label")
+    (tmp_path / "films").mkdir()
+    return Manual("label.md", tmp_path, python, port=8000)
+
+
+def upload(url, model, path):
+    return requests.post(f"{url}/infer/{model}?output=json", files={"file": (path.name, path.read_bytes())})
+
+
+def test_the_stock_app_grades_and_refuses_as_predict_does(manual, study, whole_film, tmp_path):
+    Image.open(whole_film).save(png := tmp_path / "knee.png")
+    with manual.serving("--app stock") as url:
+        assert requests.get(f"{url}/info").json()["models"]["knee_classification"]["type"] == "classification"
+        for answer in (
+            json.loads(manual.run("infer/knee_classification")),
+            upload(url, "knee_classification", png).json(),
+        ):
+            scores = [[grade["score"] for grade in answer["prediction"]]]
+            assert scores == pytest.approx(probabilities(study.expected["one"]), abs=0.001)
+        for name in ("two", "lateral", "ct"):
+            assert upload(url, "knee_classification", study.paths[name]).status_code == 500
+        torch.save({"other": torch.zeros(1)}, tmp_path / "stock/model/knee_classification/models/model.pt")
+        assert upload(url, "knee_classification", png).status_code == 500
+
+
+def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grader, data, tmp_path):
+    shutil.copy(study.paths["one"], tmp_path / "films/knee.dcm")
+    shutil.copy(study.paths["lateral"], tmp_path / "films")
+    for grade in (0, 2):
+        for index, crop in enumerate(sorted(data.glob(f"oai-crops/val/{grade}/*"))[:6]):
+            save(dicom(grey(crop), PatientID=f"P{index}"), tmp_path / f"films/kl{grade}-{index}.dcm")
+    shipped = Bundle().weights.read_bytes()
+
+    with manual.serving("--app app") as url:
+        (knee,) = json.loads(manual.run("map.nrrd"))["knees"]
+        heat = itk.array_from_image(itk.imread(str(tmp_path / "map.nrrd")))
+        assert heat.shape == study.films["one"].pixel_array.shape
+        row, column = np.unravel_index(heat.argmax(), heat.shape)
+        assert knee["x0"] <= column < knee["x1"] and knee["y0"] <= row < knee["y1"]
+        for name, expected in study.expected.items():
+            knees = upload(url, "siamgap", study.paths[name]).json()["knees"]
+            assert [(it["side"], it["reason"]) for it in knees] == [(it["side"], it["reason"]) for it in expected]
+            if not expected[0]["reason"]:
+                assert probabilities(knees) == pytest.approx(probabilities(expected), abs=0.001)
+
+        leads = {path.stem: lead(rows_by(grader, path)[0]) for path in tmp_path.glob("films/k*.dcm")}
+        assert json.loads(manual.run("activelearning"))["id"] == min(leads, key=leads.get)
+
+        def label(image, content):
+            return requests.put(
+                f"{url}/datastore/label?image={image}", files={"label": ("it.json", json.dumps(content))}
+            )
+
+        manual.run("label.json")
+        assert not label("knee", {"grades": [2, 2]}).ok
+        assert not label("lateral", {"grades": [2]}).ok
+        assert json.loads((tmp_path / "films/labels/final/knee.json").read_text()) == {"grades": [2]}
+        assert all(label(name, {"grades": [int(name[2])]}).ok for name in leads if name != "knee")
+        assert json.loads(manual.run("activelearning")) == {}
+
+        manual.run("train/siamgap")
+        (split,) = (read_rows(path) for path in tmp_path.glob("app/runs/*/training/split.csv"))
+        assert len(split) == 13
+        assert len({(row["patient"], row["split"]) for row in split}) == 7
+        (tuned,) = upload(url, "siamgap_finetuned", study.paths["one"]).json()["knees"]
+        assert tuned["p_kl0"] + tuned["p_kl2"] == pytest.approx(1, abs=1e-4)
+        assert upload(url, "siamgap", study.paths["one"]).json()["model"] == Bundle().version
+    assert Bundle().weights.read_bytes() == shipped

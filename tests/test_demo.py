@@ -1,0 +1,12 @@
+import json
+
+from tests.support import read_rows
+
+
+def test_the_demo_learns_reports_and_says_what_it_is(demo):
+    folder, printed = demo
+    assert "not real knees" in printed.splitlines()[-2]
+    assert printed.splitlines()[-1].endswith("predictions/report.html")
+    assert json.loads((folder / "evaluation/metrics.json").read_text())["metrics"]["quadratic_kappa"]["value"] > 0.8
+    assert [row["status"] for row in read_rows(folder / "predictions/predictions.csv")] == ["graded"] * 30
+    assert "Nothing checked that they show real knees" in (folder / "predictions/report.html").read_text()

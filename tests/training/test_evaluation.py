@@ -1,0 +1,52 @@
+import json
+import shutil
+
+import pytest
+
+from monai_siamgap import Bundle, Grader, UserError
+from monai_siamgap.workflow import run_config
+from tests.support import probabilities, read_rows, rows_by
+
+
+def evaluate(bundle, dataset, output, **overrides):
+    return run_config(
+        Bundle(bundle), "train.yaml", "evaluate.yaml", dataset_dir=dataset, output_dir=output, **overrides
+    )
+
+
+def test_evaluation_takes_the_test_split_and_agrees_with_grading(run, phantoms, tmp_path, caplog):
+    caplog.set_level("INFO", "monai_siamgap")
+    summary = evaluate(run, phantoms, tmp_path)
+    assert summary == json.loads((tmp_path / "metrics.json").read_text())
+    assert summary["split"] == "test"
+    assert "Evaluated on the test split" in caplog.text
+    assert all(figure.keys() == {"value", "low", "high"} for figure in summary["metrics"].values())
+    assert {path.name for path in tmp_path.glob("*.png")} == {"confusion.png", "roc.png", "calibration.png"}
+    rows = read_rows(tmp_path / "knees.csv")
+    graded = rows_by(Grader(run, locate=False), *(phantoms / row["file"] for row in rows))
+    assert probabilities(rows) == pytest.approx(probabilities(graded), abs=1e-4)
+    with pytest.raises(UserError, match="already holds"):
+        evaluate(run, phantoms, tmp_path)
+
+
+def test_without_a_test_split_it_repeats_the_bundles_own_figures(two_grade_run, phantoms, tmp_path):
+    dataset = shutil.copytree(phantoms, tmp_path / "data", ignore=shutil.ignore_patterns("test"))
+    summary = evaluate(two_grade_run, dataset, tmp_path / "out")
+    assert (summary["split"], summary["grades"], summary["knees"]) == ("val", [0, 2], 4)
+    assert summary["metrics"] == Bundle(two_grade_run).metadata["validation"]["metrics"]
+
+
+def test_a_model_is_not_evaluated_on_its_training_knees(run, phantoms, tmp_path):
+    with pytest.raises(UserError, match="one of this model's training knees"):
+        evaluate(run, phantoms / "train", tmp_path, split="all")
+
+
+def test_the_shipped_figures_are_those_of_the_shipped_weights(data, tmp_path):
+    summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val"), Bundle().metadata
+    card = (Bundle().root / "docs/README.md").read_text()
+    assert summary["knees"] == metadata["validation"]["knees"] == 826
+    for name, figure in summary["metrics"].items():
+        assert figure == pytest.approx(metadata["validation"]["metrics"][name], abs=0.005)
+        assert metadata["eval_metrics"][name] == metadata["validation"]["metrics"][name]["value"]
+    for name in ("early_oa_auc", "quadratic_kappa"):
+        assert "{value:.3f} ({low:.3f} to {high:.3f})".format(**metadata["validation"]["metrics"][name]) in card

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn import metrics
+
+from monai_siamgap.training.metrics import Predictions
+
+
+def calibrated(seed, knees=200):
+    """Labels drawn from the very probabilities that the logits give."""
+    random = np.random.default_rng(seed)
+    logits = random.normal(0, 1.5, (knees, 5))
+    labels = random.multinomial(1, softmax(logits, 1)).argmax(1)
+    return Predictions(logits, labels, np.arange(knees), [0, 1, 2, 3, 4])
+
+
+@given(st.integers(0, 10_000))
+def test_the_figures_are_scikit_learns(seed):
+    it = calibrated(seed)
+    graded, p = it.logits.argmax(1), it.probabilities
+    early = np.isin(it.labels, (0, 2))
+    truth, score = it.labels[early] == 2, (p[:, 2] / (p[:, 0] + p[:, 2]))[early]
+    expected = {
+        "accuracy": metrics.accuracy_score(it.labels, graded),
+        "mean_absolute_error": metrics.mean_absolute_error(it.labels, graded),
+        "quadratic_kappa": metrics.cohen_kappa_score(it.labels, graded, weights="quadratic"),
+        "log_loss": metrics.log_loss(it.labels, p),
+        "recall_kl3": metrics.recall_score(it.labels == 3, graded == 3),
+        "early_oa_accuracy": metrics.accuracy_score(truth, score > 0.5),
+        "early_oa_balanced_accuracy": metrics.balanced_accuracy_score(truth, score > 0.5),
+        "early_oa_f1": metrics.f1_score(truth, score > 0.5),
+        "early_oa_sensitivity": metrics.recall_score(truth, score > 0.5),
+        "early_oa_specificity": metrics.recall_score(~truth, score <= 0.5),
+        "early_oa_auc": metrics.roc_auc_score(truth, score),
+    }
+    assert {name: it.figures()[name] for name in expected} == pytest.approx(expected)
+
+
+def test_intervals_count_patients_and_not_knees():
+    once = calibrated(0)
+    interval = once.intervals()["accuracy"]
+    assert once[np.repeat(np.arange(200), 2)].intervals()["accuracy"] == interval
+    error = (interval["value"] * (1 - interval["value"]) / 200) ** 0.5
+    assert interval["high"] - interval["low"] == pytest.approx(2 * 1.96 * error, rel=0.1)
+
+
+def test_the_temperature_undoes_overconfidence_around_the_prior():
+    honest, log_prior = calibrated(0, 5000), np.array([1.0, 0, 0, 0, -1])
+    cocky = replace(honest, logits=(honest.logits - log_prior) * 2.5 + log_prior)
+    assert cocky.best_temperature(log_prior) == pytest.approx(2.5, rel=0.05)
+    assert cocky.figures()["calibration_error"] > 0.15
+    assert cocky.cross_calibrated(log_prior).figures()["calibration_error"] < 0.03
+
+
+def test_a_few_easy_knees_never_make_a_model_surer():
+    easy = Predictions(np.eye(2)[[0, 1] * 5], np.array([0, 1] * 5), np.arange(10), [0, 2])
+    assert easy.best_temperature(np.zeros(2)) >= 1
+
+
+def test_figures_that_the_knees_do_not_define_are_left_out():
+    figures = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4]).figures()
+    assert figures["accuracy"] == 1
+    assert not any(name.startswith("early_oa") for name in figures)

@@ -1,0 +1,164 @@
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+import torch
+from mlflow import MlflowClient
+from monai.bundle import ConfigWorkflow
+
+from monai_siamgap import Bundle, SiameseGAPNet, UserError
+from monai_siamgap.datasets import Batches
+from monai_siamgap.training.step import CpuAutocastInferer, TeacherTargets, starting_network
+from tests.support import CONFIGS, QUICK, bundle_command, read_rows, same_weights, train, wait_for, weights_of
+
+
+def tracked(folder):
+    """The MLflow client of a run's folder, and its one run."""
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    (run,) = client.search_runs([client.get_experiment_by_name("monai-siamgap").experiment_id])
+    return client, run
+
+
+def test_the_seed_decides_the_weights(run, phantoms, tmp_path):
+    assert same_weights(weights_of(run), weights_of(train(phantoms, tmp_path / "same")))
+    assert not same_weights(weights_of(run), weights_of(train(phantoms, tmp_path / "other", seed=1)))
+
+
+def test_a_killed_run_resumes_to_the_same_weights(phantoms, tmp_path):
+    settings = QUICK | {"epochs": 8, "resolutions": "16,24", "keep_best": True}
+    folder = tmp_path / "killed"
+    command = bundle_command("training", CONFIGS / "train.yaml", dataset_dir=phantoms, output_dir=folder, **settings)
+    process = subprocess.Popen(command, cwd=tmp_path)
+    wait_for(lambda: (folder / "checkpoint.pt").exists() or process.poll() is not None)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() != 0
+    assert tracked(folder)[1].info.status == "KILLED"
+    assert not (folder / "bundle").exists()
+
+    resumed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Resuming after epoch" in resumed
+    assert "left" in resumed
+    assert "mlflow ui --backend-store-uri" in resumed.splitlines()[-1]
+    client, run = tracked(folder)
+    assert run.info.status == "FINISHED"
+    assert {point.step for point in client.get_metric_history(run.info.run_id, "train_loss")} == set(range(1, 9))
+    whole = train(phantoms, tmp_path / "whole", **settings | {"resolutions": (16, 24)})
+    assert same_weights(weights_of(folder), weights_of(whole))
+
+
+def test_a_folder_takes_only_its_own_run(run, phantoms, tmp_path):
+    before = weights_of(run)
+    for other in ({"epochs": 3}, {"grades": "0,2"}, {"augmentation#rotation": 1}):
+        with pytest.raises(UserError, match="holds a run with"):
+            train(phantoms, run, **other)
+    fewer = shutil.copytree(phantoms, tmp_path / "fewer")
+    next((fewer / "train/0").iterdir()).unlink()
+    with pytest.raises(UserError, match="holds a run on other data"):
+        train(fewer, run)
+    with pytest.raises(UserError, match="not an empty folder"):
+        train(phantoms, tmp_path)
+    assert same_weights(before, weights_of(train(phantoms, run)))
+
+
+def test_a_loss_that_is_not_finite_fails_the_run(phantoms, tmp_path):
+    with pytest.raises(UserError, match="not finite"):
+        train(phantoms, tmp_path, learning_rate=1e30)
+    assert tracked(tmp_path)[1].info.status == "FAILED"
+    assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize("part", ["train", "test"])
+def test_an_unreadable_image_stops_the_run_before_it_writes(phantoms, tmp_path, part):
+    dataset = shutil.copytree(phantoms, tmp_path / "data")
+    (dataset / part / "1/cut.png").write_bytes(next((dataset / "val/1").iterdir()).read_bytes()[:2000])
+    with pytest.raises(UserError, match=r"cut\.png: the file is damaged"):
+        train(dataset, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_knee_copied_into_validation_stops_the_run(phantoms, tmp_path):
+    dataset = shutil.copytree(phantoms, tmp_path / "data")
+    shutil.copy(next((dataset / "train/1").iterdir()), dataset / "val/1/copy.png")
+    with pytest.raises(UserError, match=r"copy\.png is in the training split too"):
+        train(dataset, tmp_path / "run")
+
+
+def test_the_run_has_its_split_and_a_network_corrected_for_the_sampling(run):
+    assert [row["split"] for row in read_rows(run / "split.csv")].count("test") == 10
+    prior = Bundle(run).network().calibration.log_prior.softmax(0)
+    torch.testing.assert_close(prior, torch.tensor([4, 4, 4, 4, 2]) / 18)
+
+
+def test_mlflow_has_the_whole_run_and_no_file_name(run):
+    client, logged = tracked(run)
+    assert logged.info.status == "FINISHED"
+    assert logged.data.params["epochs"] == "2"
+    assert logged.data.params["data_fingerprint"] == json.loads((run / "run.json").read_text())["fingerprint"]
+    assert logged.data.tags["version.torch"] == torch.__version__
+    assert len(client.get_metric_history(logged.info.run_id, "val_early_oa_auc")) == 2
+    listed = {
+        it.path for top in ("validation", "bundle/models") for it in client.list_artifacts(logged.info.run_id, top)
+    }
+    assert {f"validation/{name}.png" for name in ("confusion", "roc", "calibration", "gradcam")} < listed
+    assert "bundle/models/model.pt" in listed
+    assert [path.name for path in run.parent.iterdir()] == [run.name]
+    stored = [run / "mlflow.db", *(path for path in (run / "mlartifacts").rglob("*") if path.is_file())]
+    assert not any(b"phantom-val" in path.read_bytes() for path in stored)
+
+
+def test_the_users_own_store_gets_one_run_a_training(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/own.db")
+    for name in ("one", "two"):
+        train(phantoms, tmp_path / name, epochs=1, calibrate=False)
+    assert [run.info.status for run in MlflowClient().search_runs(["1"])] == ["FINISHED"] * 2
+    assert not (tmp_path / "one/mlflow.db").exists()
+
+
+def test_the_paper_overlay_is_the_papers_protocol(phantoms, tmp_path):
+    files = [str(CONFIGS / name) for name in ("train.yaml", "paper.yaml")]
+    workflow = ConfigWorkflow(files, logging_file=False, dataset_dir=phantoms, output_dir=tmp_path)
+    workflow.initialize()
+    trainer = workflow.trainer
+    assert type(trainer.optimizer) is torch.optim.Adam
+    assert (trainer.optimizer.param_groups[0]["lr"], trainer.optimizer.defaults["weight_decay"]) == (0.001, 0.0003)
+    assert (trainer.state.max_epochs, trainer.data_loader.batch_size, trainer.network.dropout.p) == (500, 32, 0.2)
+    assert trainer.network.arguments() == SiameseGAPNet().arguments()
+    assert {record["file"].split("/")[1] for record in workflow.train_dataset.data} == {"0", "2"}
+
+
+def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, tmp_path):
+    shipped = Bundle().network()
+    start = starting_network(SiameseGAPNet(), "cpu", [0, 3], finetune=True, bundle=Bundle())
+    assert torch.equal(start.head.weight, shipped.head.weight[[0, 3]])
+    assert same_weights(start.stages.state_dict(), shipped.stages.state_dict())
+    before = Bundle().weights.read_bytes()
+    tuned = Bundle(train(phantoms, tmp_path, finetune="true", grades="0,3", epochs=1, resolutions=None))
+    assert tuned.grades == [0, 3]
+    assert 0 < (tuned.network().head.weight - start.head.weight).abs().max() < 0.01
+    assert Bundle().trained_on() < tuned.trained_on()
+    assert Bundle().weights.read_bytes() == before
+
+
+def test_a_student_learns_from_its_teachers_probabilities(run, two_grade_run, phantoms, tmp_path):
+    batches = Batches.__new__(Batches)
+    batches.device, batches.log_prior = torch.device("cpu"), torch.zeros(2)
+    pairs = torch.randn(2, 2, 128, 128)
+    prepare = TeacherTargets(f"{run},{two_grade_run}", 0.5, [0, 2], batches, CpuAutocastInferer(False))
+    taught = Bundle(run).network()(pairs)[:, [0, 2]].softmax(1) + Bundle(two_grade_run).network()(pairs).softmax(1)
+    torch.testing.assert_close(
+        prepare({"image": pairs, "label": torch.tensor([0, 1])})[1], taught / 4 + torch.eye(2) / 2
+    )
+
+    student = train(phantoms, tmp_path / "student", "distill.yaml", teachers=str(run))
+    assert Bundle(student).network().trunk == "paper"
+    with pytest.raises(UserError, match="knows grades"):
+        train(phantoms, tmp_path / "other", "distill.yaml", teachers=str(two_grade_run))
+
+
+def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_path):
+    teacher = Bundle(train(phantoms, tmp_path, "teacher.yaml", epochs=1, resolutions=32))
+    assert teacher.weights.stat().st_size < 25e6
+    assert "pretrained" not in (teacher.configs / "inference.yaml").read_text()
+    assert teacher.network().trunk == "resnet18"
