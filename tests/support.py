@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -111,6 +112,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def on_loopback_only(*command):
+    """A command in a network of its own, for a server that cannot be told to bind to 127.0.0.1 alone."""
+    works = shutil.which("unshare") and shutil.which("ip") and not subprocess.call(["unshare", "-rn", "true"])
+    needs(works, "network namespaces, and ip")
+    return ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *command]
+
+
 def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -129,9 +137,13 @@ class Manual:
         self.folder, self.url = folder, f"http://127.0.0.1:{self.port}"
         self.environment = os.environ | {"PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"}
 
-    def _shell(self, words, **options):
+    def block(self, words):
+        """The one block that has these words."""
         (block,) = [block for block in self.blocks if words in block]
-        command = ["bash", "-euo", "pipefail", "-c", block]
+        return block
+
+    def _shell(self, words, **options):
+        command = ["bash", "-euo", "pipefail", "-c", self.block(words)]
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **options)
 
     def run(self, words, status=0):
@@ -147,26 +159,16 @@ class Manual:
         with tempfile.TemporaryFile() as log:
             process = self._shell(words, stdout=log, stderr=log, start_new_session=True)
             try:
-                with listening(process, self.port):
-                    yield self.url
+                wait_for(lambda: self._is_up(process))
+                yield self.url
             finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
                 log.seek(0)
                 print(log.read().decode(errors="replace")[-6000:])
 
-
-@contextmanager
-def listening(process, port):
-    """Wait until a server, started in a session of its own, takes connections; end it afterwards."""
-
-    def is_up():
-        assert process.poll() is None, "the server has stopped"
+    def _is_up(self, server):
+        assert server.poll() is None, "the server has stopped"
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    try:
-        wait_for(is_up)
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -7,7 +7,7 @@ import torch
 
 from monai_siamgap import Bundle
 from monai_siamgap.workflow import run_config
-from tests.support import CONFIGS, QUICK, bundle_command, free_port, probabilities, read_rows, same_weights
+from tests.support import CONFIGS, QUICK, bundle_command, on_loopback_only, probabilities, read_rows, same_weights
 from tests.training.test_training import tracked
 
 
@@ -18,8 +18,8 @@ def test_two_processes_train_one_network(phantoms, tmp_path):
     spy.write_text(json.dumps({"finalize": [f"$torch.save({keep}, 'rank%d.pt' % torch.distributed.get_rank())"]}))
     configs = [CONFIGS / "train.yaml", CONFIGS / "multi_gpu_train.yaml", spy]
     command = bundle_command("training", *configs, dataset_dir=phantoms, output_dir="run", **QUICK | {"batch_size": 5})
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", f"--master_port={free_port()}"]
-    done = subprocess.run([*torchrun, *command[1:]], cwd=tmp_path, capture_output=True, text=True)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
+    done = subprocess.run(on_loopback_only(*torchrun, *command[1:]), cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Epoch 2/2") == 1
     assert tracked(tmp_path / "run")[1].info.status == "FINISHED"

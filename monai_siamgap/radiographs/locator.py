@@ -36,8 +36,8 @@ _SETTLING_STEPS = 4
 
 # The thresholds were set on the evaluation sets that docs/locator.md names.
 _MIN_PROPOSAL = 0.1
-_MIN_JOINT = 0.9
-_MAX_DISTANCE = 2.0
+_MIN_JOINT = 0.5
+_MAX_DISTANCE = 5.5
 _MAX_REPLACED = 0.3
 _READY_MADE_MOVES = (0.1, 0.12, 0.2)
 

@@ -71,7 +71,7 @@ def measure_knees(nets: LocatorNets, studio: Studio) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path, help="the OAI crops")
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=2500)
     parser.add_argument("--checkpoint", type=Path, default=Path("siamgap-locator/checkpoint.pt"))
     parser.add_argument("--output", type=Path, default=Bundle().locator_weights)
     options = parser.parse_args()

@@ -5,10 +5,9 @@ import subprocess
 import highdicom as hd
 import pydicom
 import pytest
-import requests
 
 from monai_siamgap import predict
-from tests.support import Manual, dicom, grey, listening, needs, save
+from tests.support import Manual, dicom, grey, needs, on_loopback_only, save
 
 ANONYMISED = dict.fromkeys(("PatientName", "PatientID", "StudyID", "StudyDate", "StudyTime", "SpecificCharacterSet"))
 JAPANESE = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}
@@ -35,15 +34,18 @@ def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
 
 def test_orthanc_stores_the_results_in_the_sources_study(study, grader, tmp_path):
     orthanc = needs(shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin"), "Orthanc")
-    manual = Manual("dicom.md", tmp_path, port=8042)
+    manual = Manual("dicom.md", tmp_path)
     manual.run("siamgap predict", status=3)
-    settings = {"HttpPort": manual.port, "HttpBindAddresses": ["127.0.0.1"], "RemoteAccessAllowed": False}
-    (tmp_path / "orthanc.json").write_text(json.dumps(settings | {"DicomServerEnabled": False}))
-    with listening(subprocess.Popen([orthanc, "orthanc.json"], cwd=tmp_path, start_new_session=True), manual.port):
-        stored = requests.post(f"{manual.url}/instances", study.paths["one"].read_bytes()).json()
-        manual.run("/instances")
-        assert requests.get(f"{manual.url}/studies").json() == [stored["ParentStudy"]]
-        assert len(requests.get(f"{manual.url}/studies/{stored['ParentStudy']}/instances").json()) == 5
+    (tmp_path / "orthanc.json").write_text(json.dumps({"DicomServerEnabled": False}))
+    script = f"""
+        {orthanc} orthanc.json & trap "kill $!" EXIT
+        curl -s --retry 30 --retry-connrefused --retry-delay 1 --data-binary @knee.dcm http://127.0.0.1:8042/instances
+        {manual.block("/instances")}
+        curl -s http://127.0.0.1:8042/statistics > statistics.json
+    """
+    subprocess.run(on_loopback_only("bash", "-ec", script), cwd=tmp_path, check=True)
+    stored = json.loads((tmp_path / "statistics.json").read_text())
+    assert (stored["CountPatients"], stored["CountStudies"], stored["CountInstances"]) == (1, 1, 5)
 
     reports = [
         hd.sr.srread(path).content.get_planar_roi_measurement_groups()
