@@ -9,7 +9,7 @@ from pathlib import Path
 from monai_siamgap.datasets.layouts import patient_of
 from monai_siamgap.datasets.tables import Row, identity
 from monai_siamgap.errors import UserError
-from monai_siamgap.radiographs.dicom import is_dicom, read_header
+from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_header
 from monai_siamgap.radiographs.sides import stem
 
 
@@ -80,7 +80,7 @@ class Labels:
 
 
 def _tags(path: Path) -> dict[str, str]:
-    with suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
+    with discreetly(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
         if is_dicom(path):
             header = read_header(path)
             return {name: str(header.get(name) or "") for name in ("PatientID", "AccessionNumber")}

@@ -1,7 +1,6 @@
 """A film's findings as DICOM: a TID 1500 Structured Report and a Secondary Capture, in the source's study."""
 
 import copy
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from monai_siamgap.findings.pictures import film_heat, show_film, tint
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.dicom import PRODUCT
+from monai_siamgap.radiographs.dicom import PRODUCT, discreetly
 
 try:
     import highdicom as hd
@@ -44,8 +43,7 @@ def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -
         return
     if all(finding.reason for finding in reading.findings):
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # highdicom quotes a patient's name when it dislikes its form
+    with discreetly():
         source = _reference(film.header)
         results = {"sr": _report(reading, source, model), "sc": _capture(reading, film, source, model)}
         for kind, result in results.items():
@@ -66,7 +64,6 @@ def _decoded(header: Dataset) -> Dataset:
 def _reference(header: Dataset) -> Dataset:
     source = Dataset()
     source.update(dict.fromkeys(_PATIENT_AND_STUDY) | {uid: header[uid].value for uid in _SOURCE_UIDS})
-    source.Rows, source.Columns = header.Rows, header.Columns
     return source
 
 
@@ -117,12 +114,13 @@ def _knee(
         verdict = Code("NOT_GRADED", SCHEME, "Not graded")
     else:
         verdict = Code(f"KL{finding.grade}", SCHEME, f"KL-{finding.grade} ({KL_NAMES[finding.grade]})")
+    image = hd.sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID)
     laterality = {"R": codes.SCT.Right, "L": codes.SCT.Left}.get(finding.side)
     group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(
             generate_uid(entropy_srcs=[source.SOPInstanceUID, str(outline)]), f"{finding.side} knee".strip()
         ),
-        referenced_region=hd.sr.ImageRegion("POLYLINE", outline, hd.sr.SourceImageForRegion.from_source_image(source)),
+        referenced_region=hd.sr.ImageRegion("POLYLINE", outline, image),
         finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, laterality)],
         algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, model),
         measurements=[

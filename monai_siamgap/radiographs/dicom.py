@@ -1,16 +1,24 @@
 """DICOM radiographs, through pydicom (2.4 or 3), and what their tags rule out."""
 
+import logging
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from pydicom import Dataset
-from pydicom.pixel_data_handlers import apply_color_lut, apply_modality_lut
 from pydicom.uid import ImplicitVRLittleEndian, JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1
 
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
+
+try:
+    from pydicom.pixels import apply_color_lut, apply_modality_lut
+except ImportError:  # MONAI Label pins pydicom 2
+    from pydicom.pixel_data_handlers import apply_color_lut, apply_modality_lut
 
 PRODUCT = "monai-siamgap"
 """The model name in the DICOM results that this package writes."""
@@ -21,6 +29,18 @@ _FOR_ITK = {JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1}
 _RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}
 _SIDE_VIEWS = {"LL", "RL", "LLD", "RLD", "LAT", "LATERAL", "ML", "LM"}
 _SKYLINE_VIEWS = {"SKYLINE", "SUNRISE", "MERCHANT", "AXIAL", "TANGENTIAL", "TAN"}
+
+
+@contextmanager
+def discreetly() -> Iterator[None]:
+    """Silence warnings and pydicom's log: both quote the tags that they dislike, and tags name patients."""
+    log = logging.getLogger("pydicom")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        log.disabled = was_disabled
 
 
 def is_dicom(path: Path) -> bool:

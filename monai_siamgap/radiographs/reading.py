@@ -1,11 +1,10 @@
 """One reader for every format, so that a file gives the same pixels in training and in grading, on any machine."""
 
-import warnings
 from os import PathLike
 from pathlib import Path
 
 from monai_siamgap.errors import Refusal
-from monai_siamgap.radiographs.dicom import is_dicom, read_dicom
+from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_dicom
 from monai_siamgap.radiographs.pictures import read_picture
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.slices import ITK_SUFFIXES, NIFTI_SUFFIXES, read_itk, read_nifti
@@ -26,8 +25,7 @@ def read_radiograph(file: str | PathLike[str]) -> Radiograph:
     """
     path = Path(file)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # decoders quote tags in their warnings, and tags name patients
+        with discreetly():
             return _read(path)
     except Refusal:
         raise

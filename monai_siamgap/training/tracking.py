@@ -10,6 +10,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
@@ -128,7 +129,8 @@ class Tracking:
         types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys(COLUMNS[:5], "string")
         types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
         outputs = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
-        with tempfile.TemporaryDirectory() as scratch:
+        # MLflow warns that there is no input example, which would have to be a path on this machine.
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             code, model = Path(scratch, "monai_siamgap"), Path(scratch, "model")
             shutil.copytree(Path(__file__).parents[1], code, ignore=shutil.ignore_patterns("bundle", "__pycache__"))
             save_model(

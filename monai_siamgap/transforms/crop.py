@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
-from monai.utils import convert_to_tensor
+from monai.utils import convert_to_numpy
 
 from monai_siamgap.errors import Refusal, UserError
 from monai_siamgap.radiographs import read_radiograph
@@ -24,7 +24,7 @@ class StandardizeCrop(Transform):
     """
 
     def __call__(self, data: NdarrayOrTensor) -> torch.Tensor:
-        crop = convert_to_tensor(data, dtype=torch.float32, track_meta=False).cpu()
+        crop = torch.from_numpy(convert_to_numpy(data).astype(np.float32, order="C"))
         if crop.ndim not in (2, 3):
             raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
         crop = crop.reshape(-1, *crop.shape[-2:]).mean(0, keepdim=True)
