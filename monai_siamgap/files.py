@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from monai_siamgap.errors import UserError
 
@@ -54,15 +54,19 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def lock(folder: Path) -> BaseFileLock:
-    """Create a folder and hold it for this process until the lock is released or dropped."""
+@contextmanager
+def lock(folder: Path) -> Iterator[None]:
+    """Create a folder, and keep other processes of this package from writing to it."""
     folder.mkdir(parents=True, exist_ok=True)
     held = FileLock(folder / ".lock", timeout=0)
     try:
         held.acquire()
     except Timeout:
         raise UserError(f"another process is writing to {folder}") from None
-    return held
+    try:
+        yield
+    finally:
+        held.release()
 
 
 def require_empty(folder: Path) -> None:

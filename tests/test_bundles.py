@@ -9,7 +9,7 @@ import torch
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from monai_siamgap import Bundle, Grader, UserError
-from monai_siamgap.workflow import run_config
+from monai_siamgap.workflow import root_cause, run_config
 from tests.support import CONFIGS, ROOT, bundle_command, read_rows, rows_by, train
 
 SCHEMA = ROOT / "tests/metadata_schema.json"
@@ -24,9 +24,13 @@ def test_a_bundle_passes_monais_checks_and_the_zoos_rules(bundle):
     metadata = str(bundle.configs / "metadata.json")
     verify_metadata(metadata, SCHEMA)
     verify_net_in_out("network_def", metadata, str(bundle.configs / "inference.yaml"), device="cpu")
-    for kind, names in (("train", ["train"]), ("train", ["train", "evaluate"]), ("infer", ["inference"])):
-        files = [str(bundle.configs / f"{name}.yaml") for name in names]
-        assert ConfigWorkflow(files, workflow_type=kind, logging_file=False).check_properties() == []
+    for kind, name in (("train", "train.yaml"), ("infer", "inference.yaml")):
+        workflow = ConfigWorkflow(str(bundle.configs / name), workflow_type=kind, logging_file=False)
+        workflow.initialize()
+        assert workflow.check_properties() == []
+        with pytest.raises(RuntimeError) as failure:
+            workflow.run()
+        assert "--dataset_dir" in str(root_cause(failure.value))
     assert all((bundle.root / name).is_file() for name in ("LICENSE", "docs/README.md", "docs/data_license.txt"))
     assert bundle.metadata["version"] in bundle.metadata["changelog"]
     assert max(path.stat().st_size for path in bundle.root.rglob("*")) < 25e6

@@ -31,9 +31,9 @@ evaluator:
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: monai_siamgap.findings.grader.LoadKneed, keys: image, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.findings.hosted.LoadKneed, keys: image, bundle: "@bundle_root"}
     - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network_def.whole_crop}
-inferer: {_target_: SimpleInferer}
+inferer: {_target_: monai_siamgap.findings.hosted.CheckedInferer, bundle: "@bundle_root"}
 postprocessing:
   _target_: Compose
   transforms:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,19 +19,23 @@ class Batches:
     Of N processes, each takes every Nth knee.
 
     Args:
-        dataset: the knees. They move to the device at once, unless the dataset keeps them on disk.
+        dataset: the knees. They all move to the device, unless the dataset keeps them on disk.
         batch_size: knees in a batch.
         device: where batches are made.
         transform: cuts a batch of standard crops.
     """
 
     def __init__(self, dataset: CropDataset, batch_size: int, device: torch.device | str, transform: Callable) -> None:
-        if len(dataset) < world_size():
-            raise UserError(f"a split of {len(dataset)} knees is too small for {world_size()} processes")
         self.dataset, self.batch_size, self.device = dataset, batch_size, torch.device(device)
-        self.crops = dataset.crops if dataset.cache_dir else dataset.crops.to(device)
+        if 0 < len(dataset) < world_size():
+            raise UserError(f"a split of {len(dataset)} knees is too small for {world_size()} processes")
         self.labels = dataset.labels.to(device)
         self.transform = transform
+
+    @cached_property
+    def crops(self) -> torch.Tensor:
+        """The dataset's crops, where batches are drawn from."""
+        return self.dataset.crops if self.dataset.cache_dir else self.dataset.crops.to(self.device)
 
     def __len__(self) -> int:
         return math.ceil(len(self.labels[rank() :: world_size()]) / self.batch_size)
@@ -70,7 +75,7 @@ class ShuffledBatches(Batches):
         self.augmentation = augmentation
         self.seed = seed
         self.generator = torch.Generator(self.device)
-        self.counts = dataset.labels.bincount()
+        self.counts = dataset.labels.bincount(minlength=1)
         self.quotas = self.counts.max().expand_as(self.counts) if balanced else self.counts
         self._by_grade = [torch.where(self.labels == label)[0] for label in range(len(self.counts))]
         self.set_epoch(1)

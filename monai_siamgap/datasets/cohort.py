@@ -19,7 +19,8 @@ class Cohort:
     """The labelled knees of a dataset, split by patient.
 
     Args:
-        dataset_dir: a folder in one of the layouts of :func:`find_knees`.
+        dataset_dir: a folder in one of the layouts of :func:`find_knees`. None gives no knees, so that MONAI can
+            check a config without data.
         grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
         earlier_run: a training run's folder. If the dataset has no split, patients keep their part in that run's.
     """
@@ -27,15 +28,20 @@ class Cohort:
     def __init__(
         self, dataset_dir: str | Path | None, grades: Sequence[int] | str = KL_GRADES, earlier_run: Path | None = None
     ) -> None:
-        if dataset_dir is None:
-            raise UserError("give the folder of labelled knee crops with --dataset_dir")
-        self.folder = Path(str(dataset_dir)).expanduser()
+        self._dataset_dir = dataset_dir
         self.grades = choose_grades(grades)
         earlier = {}
         if earlier_run and (earlier_run / SPLIT_FILE).is_file():
             rows = read_table(earlier_run / SPLIT_FILE, ["patient"])
             earlier = {identity(row["patient"]): row["split"] for row in rows}
-        self.knees = split_knees(find_knees(self.folder), earlier)
+        self.knees = [] if dataset_dir is None else split_knees(find_knees(self.folder), earlier)
+
+    @property
+    def folder(self) -> Path:
+        """The dataset's folder."""
+        if self._dataset_dir is None:
+            raise UserError("give the folder of labelled knee crops with --dataset_dir")
+        return Path(self._dataset_dir).expanduser()
 
     @property
     def num_classes(self) -> int:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,14 +81,21 @@ def predict(
         return _finish(results)
 
 
+@dataclass
 class CohortEvaluator:
     """:func:`predict` as the ``evaluator`` of ``inference.yaml``."""
 
-    def __init__(self, inputs: Sequence[File | None], output: File, grader: Grader, report: bool, dicom: bool) -> None:
-        given = [it for it in inputs if it is not None]
+    inputs: Sequence[File | None]
+    output: File
+    grader: Grader
+    report: bool
+    dicom: bool
+
+    def run(self) -> Summary:
+        given = [it for it in self.inputs if it is not None]
         if not given:
             raise UserError("give the folder of radiographs with --dataset_dir")
-        self.run = partial(predict, given, output, grader, report=report, dicom=dicom)
+        return predict(given, self.output, self.grader, report=self.report, dicom=self.dicom)
 
 
 def merge(shards: Sequence[File], output: File) -> Summary:

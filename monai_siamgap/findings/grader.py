@@ -1,14 +1,11 @@
 """The one way from a file to its findings: read, locate, cut, grade."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import torch
-from monai.config import KeysCollection
-from monai.transforms import MapTransform
 
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.devices import choose_device
@@ -84,33 +81,6 @@ class KneeFinder:
         else:
             finding.crop = StandardizeCrop()(film.pixels if knee.box == whole else knee.box.cut(film.pixels, CROP_SIZE))
         return finding
-
-
-class LoadKneed(MapTransform):
-    """Replace the path of a film of one knee with that knee's standard crop.
-
-    A host that loads the weights itself may load them loosely, so this transform checks that they fit.
-
-    Raises:
-        Refusal: if the film has no knee to grade, or more than one.
-    """
-
-    def __init__(self, keys: KeysCollection, bundle: File) -> None:
-        super().__init__(keys)
-        opened = Bundle(Path(bundle))
-        opened.network()
-        self._finder = KneeFinder(opened)
-
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        loaded = dict(data)
-        for key in self.key_iterator(data):
-            ((reading,),) = self._finder.batches([data[key]])
-            if len(reading.findings) > 1:
-                raise Refusal("the film shows several knees; use siamgap predict, or the Label app of monai-siamgap")
-            if reading.findings[0].crop is None:
-                raise Refusal(reading.findings[0].reason)
-            loaded[key] = reading.findings[0].crop
-        return loaded
 
 
 class Grader:

@@ -10,6 +10,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
@@ -55,20 +56,18 @@ class Results:
     def __init__(self, folder: Path, request: dict[str, Any]) -> None:
         self.folder, self.request = folder, {"format": FORMAT} | request
         self.table, self._journal = folder / "predictions.csv", folder / JOURNAL
-        if not self._journal.is_file():
-            require_empty(folder)
-        self._lock = lock(folder)
-        try:
-            self._catch_up()
-        except BaseException:
-            self._lock.release()
-            raise
 
     def __enter__(self) -> Self:
+        if not self._journal.is_file():
+            require_empty(self.folder)
+        with ExitStack() as stack:
+            stack.enter_context(lock(self.folder))
+            self._catch_up()
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self._held.close()
 
     def entries(self) -> Iterator[dict[str, Any]]:
         """For each finished file: ``key``, ``stamp``, ``rows``, and what the report needs."""

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import BaseFileLock
 from ignite.engine import Engine, Events
 
 from monai_siamgap.bundles import FORMAT
@@ -22,16 +21,13 @@ logger = logging.getLogger(__name__)
 
 
 class Run:
-    """Claims an output folder for one training, after checking all its data. ``run.json`` there is its record.
+    """One training and its output folder, whose record is ``run.json``. Nothing is read or written before ``start``.
 
     Args:
         output_dir: a new or empty folder, or one that holds a run with the same settings and data.
         settings: what decides the result, by config id.
         cohort: the dataset.
         train, val: its knees for training and validation.
-
-    Raises:
-        UserError: if the folder holds anything else, or the data cannot be trained on.
     """
 
     def __init__(
@@ -40,29 +36,33 @@ class Run:
         self.folder = Path(output_dir).resolve()
         self.cohort, self.train, self.val = cohort, train, val
         self.settings = settings | {"grades": cohort.grades, "processes": world_size()}
+        self.record: dict[str, Any] = {}
         self._file = self.folder / "run.json"
-        self.record: dict[str, Any] = gather(json.loads(self._file.read_bytes()) if self._file.is_file() else {})[0]
-        if self.record:
-            self._require_same_settings()
-        elif not rank():
-            require_empty(self.folder)
-        if self.folder.is_relative_to(cohort.folder.resolve()):
-            raise UserError(f"output_dir {self.folder} is inside the dataset, where its plots would count as knees")
 
+    def start(self, trainer: Engine) -> None:
+        """Check the folder and all the data; then train, or go on training.
+
+        Raises:
+            UserError: if the folder holds anything else, or the data cannot be trained on.
+        """
+        self.cohort.require_every_grade()
+        self._check_folder()
         self.fingerprint = self._check_data()
         if self.record.get("fingerprint", self.fingerprint) != self.fingerprint:
             raise UserError(f"{self.folder} holds a run on other data; choose another --output_dir")
         if len(set(gather(self.fingerprint))) > 1:
             raise UserError("the machines' copies of the dataset differ")
-        self._lock = None if rank() else self._claim()
-
-    def _claim(self) -> BaseFileLock:
-        held = lock(self.folder)
-        if not self.record:
-            name = f"siamgap-{uuid.uuid4().hex[:8]}"
-            self.note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
-        self.cohort.save_split(self.folder)
-        return held
+        if self.record.get("finished"):
+            logger.info("This run has finished already. Its bundle is %s", self.folder / "bundle")
+        elif rank():
+            trainer.run()
+        else:
+            with lock(self.folder):
+                name = self.record.get("name", f"siamgap-{uuid.uuid4().hex[:8]}")
+                self._note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
+                self.cohort.save_split(self.folder)
+                trainer.run()
+                self._note(finished=True)
 
     @property
     def shareable_settings(self) -> dict[str, Any]:
@@ -72,25 +72,18 @@ class Run:
             settings["pretrained"] = "a local folder"
         return settings
 
-    def note(self, **facts: Any) -> None:
-        """Add to the record."""
+    def _note(self, **facts: Any) -> None:
         self.record |= facts
-        if not rank():
-            write_json(self._file, self.record)
+        write_json(self._file, self.record)
 
-    def start(self, trainer: Engine) -> None:
-        """Train, or go on training."""
-        try:
-            if self.record.get("finished"):
-                logger.info("This run has finished already. Its bundle is %s", self.folder / "bundle")
-            else:
-                trainer.run()
-                self.note(finished=True)
-        finally:
-            if self._lock:
-                self._lock.release()
-
-    def _require_same_settings(self) -> None:
+    def _check_folder(self) -> None:
+        if self.folder.is_relative_to(self.cohort.folder.resolve()):
+            raise UserError(f"output_dir {self.folder} is inside the dataset, where its plots would count as knees")
+        self.record = gather(json.loads(self._file.read_bytes()) if self._file.is_file() else {})[0]
+        if not self.record:
+            if not rank():
+                require_empty(self.folder)
+            return
         if self.record["format"] > FORMAT:
             raise UserError(f"{self.folder} holds a run of a later monai-siamgap; upgrade the package")
         stored = self.record["settings"]
@@ -103,7 +96,6 @@ class Run:
 
     def _check_data(self) -> str:
         """Read every knee, so that a bad one stops the run now, and hash the pixels and labels that it uses."""
-        self.cohort.require_every_grade()
         test = CropDataset(self.cohort.records("test"), self.val.transform, self.val.cache_dir)
         for held_out in (self.val, test):
             refuse_seen(held_out, set(self.train.digests), "is in the training split too, perhaps under another name")
