@@ -106,9 +106,13 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def settings() -> dict[str, Any]:
-    """Every value in the running config that decides what a training computes, by its id."""
-    config = _running_workflow().parser.get()
+def settings(**computed: Any) -> dict[str, Any]:
+    """Every value in the running config that decides what a training computes, by its id.
+
+    Args:
+        computed: the values of those that are expressions.
+    """
+    config = _running_workflow().parser.get() | computed
     return dict(_leaves("", {name: value for name, value in config.items() if name not in _PLACES}))
 
 

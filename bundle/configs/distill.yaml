@@ -4,9 +4,9 @@
 teachers: []
 teacher_weight: 0.8
 
-epochs: 12
+epochs: 7
 balanced: false
-resolutions: [64, 64, 64, 64, 96, 96, 128, 128]
+resolutions: [64, 64, 64, 64, 64, 64, 96]
 
 train#trainer#prepare_batch:
   _target_: monai_siamgap.training.step.TeacherTargets

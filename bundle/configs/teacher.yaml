@@ -1,9 +1,9 @@
-# Siamese-GAP on an ImageNet trunk, as an overlay on train.yaml: a grader in its own right, and a teacher for distill.yaml.
+# Siamese-GAP on an ImageNet trunk, as an overlay on train.yaml: a grader, and a teacher for distill.yaml.
 
 trunk: resnet18
 pretrained: timm/resnet18.tv_in1k  # a Hugging Face model, or a folder with its model.safetensors
 
-epochs: 12
+epochs: 10
 learning_rate: 0.0005
 balanced: false
 resolutions: null

@@ -77,7 +77,7 @@ network:
 training_run:
   _target_: monai_siamgap.training.run.Run
   output_dir: "@output_dir"
-  settings: {_target_: monai_siamgap.workflow.settings}
+  settings: {_target_: monai_siamgap.workflow.settings, learning_rate: "@learning_rate", resolutions: "@resolutions"}
   cohort: "@cohort"
   train: "@train#dataset"
   val: "@validate#dataset"

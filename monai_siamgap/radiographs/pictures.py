@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs.radiograph import TOO_LARGE, Radiograph, check_size, to_grey
@@ -23,6 +23,18 @@ def read_picture(stream: BinaryIO) -> Radiograph:
     with opened:
         # A camera's JPEG counts its preview as a second frame.
         check_size((opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)))
+        if opened.mode.startswith("RGB") and ";16" in str(opened.tile):
+            return Radiograph(_deep_colour(opened, stream.name))
         ImageOps.exif_transpose(opened, in_place=True)
         plain = opened.mode in ("L", "LA", "RGB", "RGBA", "F") or opened.mode.startswith("I")
         return Radiograph(to_grey(np.asarray(opened if plain else opened.convert("RGBA"))))
+
+
+def _deep_colour(opened: Image.Image, file: str) -> np.ndarray:
+    """Pillow keeps only the top 8 bits of 16-bit colour, which leaves 16 grey levels of a 12-bit film."""
+    import itk  # takes seconds, which only these files should pay
+
+    if opened.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        raise Refusal("16-bit colour with an EXIF rotation cannot be read; save the image as greyscale")
+    reader = (itk.PNGImageIO if opened.format == "PNG" else itk.TIFFImageIO).New()
+    return to_grey(itk.array_from_image(itk.imread(file, itk.VariableLengthVector[itk.F], imageio=reader)))

@@ -90,6 +90,8 @@ class Publish:
         bundle.weights.parent.mkdir(exist_ok=True)
         torch.save(self._stored_weights(), bundle.weights)
         inherited = self.template.trained_on() if self.run.settings.get("finetune") else set()
+        if seen := inherited.intersection(self.run.val.digests):
+            logger.warning("These figures flatter: the starting weights learnt from %d validation knees", len(seen))
         bundle.training_digests.write_text("\n".join(sorted(inherited.union(self.run.train.digests))) + "\n")
 
         bundle.describe(self.network)

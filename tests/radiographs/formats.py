@@ -63,6 +63,10 @@ def with_itk(pixels, path):
     itk.imwrite(itk.image_from_array(deep(pixels)), str(path))
 
 
+def deep_colour(pixels, path):
+    itk.imwrite(itk.image_from_array(np.stack([deep(pixels)] * 3, -1), is_vector=True), str(path))
+
+
 def tagged(change, photometric="MONOCHROME2", **tags):
     return lambda pixels, path: save(dicom(change(pixels), photometric, **tags), path)
 
@@ -71,6 +75,8 @@ FORMATS = {
     "plain.png": pillow(),
     "deep.png": pillow(lambda pixels: Image.fromarray(deep(pixels))),
     "deep.tif": pillow(lambda pixels: Image.fromarray(deep(pixels))),
+    "deep-rgb.png": deep_colour,
+    "deep-rgb.tif": deep_colour,
     "rgb.tif": in_mode("RGB"),
     "alpha.png": in_mode("RGBA"),
     "palette.png": in_mode("P"),

@@ -94,7 +94,7 @@ def test_the_run_has_its_split_and_a_network_corrected_for_the_sampling(run):
 def test_mlflow_has_the_whole_run_and_no_file_name(run):
     client, logged = tracked(run)
     assert logged.info.status == "FINISHED"
-    assert logged.data.params["epochs"] == "2"
+    assert (logged.data.params["epochs"], logged.data.params["learning_rate"]) == ("2", "0.002")
     assert logged.data.params["data_fingerprint"] == json.loads((run / "run.json").read_text())["fingerprint"]
     assert logged.data.tags["version.torch"] == torch.__version__
     assert len(client.get_metric_history(logged.info.run_id, "val_early_oa_auc")) == 2
