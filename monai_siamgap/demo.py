@@ -21,9 +21,11 @@ def run_demo(output: Path) -> None:
     phantoms, run = output / "phantoms", output / "training"
     logger.info("%s\n\n1/4 Drawing phantoms in %s", _NOTICE, phantoms)
     write_phantoms(phantoms, {"train": 32, "val": 5, "test": 6})
-    logger.info("\n2/4 Training the paper's network, at a small resolution")
+    logger.info("\n2/4 Training a small Siamese-GAP network")
     own_store = f"sqlite:///{run.resolve().as_posix()}/mlflow.db"  # keep the demo off the user's server
-    settings = {"epochs": 12, "val_interval": 4, "batch_size": 16, "resolutions": 32, "tracking_uri": own_store}
+    settings = {"epochs": 12, "val_interval": 4, "batch_size": 8, "resolutions": 64, "tracking_uri": own_store}
+    # Two blocks are enough for phantoms, and see so little at a time that their maps are sharp.
+    settings |= {"network_def#levels": [1, 2], "network_def#pooling": "both", "learning_rate": 0.005}
     run_config(Bundle(), "train.yaml", dataset_dir=phantoms, output_dir=run, **settings)
     logger.info("\n3/4 Evaluating")
     run_config(Bundle(run), "train.yaml", "evaluate.yaml", dataset_dir=phantoms, output_dir=output / "evaluation")

@@ -20,7 +20,7 @@ def by_autograd(network, pair, stage):
     left, right = F.interpolate(maps, size=128, mode="bilinear")[:, 0]
     expected = torch.zeros(299, 299)
     expected[99:227, :128], expected[99:227, 171:] = left, right.flip(1)
-    return expected / expected.max()
+    return expected / expected.max().clamp(min=1e-12)
 
 
 @pytest.mark.parametrize(("trunk", "stage"), [("paper", 3), ("resnet18", 2)])
@@ -31,6 +31,7 @@ def test_a_batch_of_maps_equals_autograd_knee_by_knee(trunk, stage):
         network.eval().head.bias -= network(pairs).mean(0)  # so that the knees get different grades
         logits, maps = KneeGradCAM(network)(pairs)
     assert len(set(logits.argmax(1).tolist())) > 1
+    assert maps.any()
     for pair, (heat,) in zip(pairs, maps, strict=True):
         torch.testing.assert_close(heat, by_autograd(network, pair, stage), atol=2e-3, rtol=0)
     torch.testing.assert_close(torch.jit.script(network)(pairs), logits)  # no hook is left behind
@@ -43,5 +44,4 @@ def test_the_map_peaks_on_the_planted_osteophyte(demo, on_left):
         phantom = draw_phantom(2, random, on_left)
         _, maps = explain(CutPatchPair()(StandardizeCrop()(phantom.pixels))[None], label=2)
         row, column = divmod(int(maps.argmax()), 299)
-        # At the demo's resolution, a cell of the map is 32 px wide.
-        assert np.hypot(column - phantom.osteophyte[0], row - phantom.osteophyte[1]) < 36
+        assert np.hypot(column - phantom.osteophyte[0], row - phantom.osteophyte[1]) < 20  # its radius is 13

@@ -36,8 +36,8 @@ def test_a_ready_made_crop_is_graded_as_it_is(grader, crops):
 
 def test_the_frame_matches_the_oai_crops(grader, crops, tmp_path):
     for crop in crops:
-        (row,) = graded(grader, np.pad(grey(crop), ((500, 300), (200, 90)), "linear_ramp"), tmp_path)
-        assert box_of(row).overlap(Box(200, 500, 499, 799)) > 0.75
+        (row,) = graded(grader, np.pad(grey(crop), ((500, 300), (200, 90))), tmp_path)
+        assert box_of(row).overlap(Box(200, 500, 499, 799)) > 0.8
 
 
 def test_two_knees_get_their_sides_by_convention(grader, whole_film, tmp_path):
