@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ class Bundle:
         UserError: if the folder is no bundle of this package's, or one of a later release.
     """
 
-    def __init__(self, root: str | Path | None = None) -> None:
+    def __init__(self, root: str | PathLike[str] | None = None) -> None:
         self.root = Path(root or _INSTALLED).expanduser().resolve()
         if (self.root / "bundle" / "configs").is_dir():
             self.root /= "bundle"

@@ -9,7 +9,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from monai_siamgap.bundles import Bundle
-from monai_siamgap.datasets.layouts import Knee, part_of
+from monai_siamgap.datasets.layouts import Knee, part_of, require_one_patient_a_name
 from monai_siamgap.datasets.matching import Labels
 from monai_siamgap.datasets.splits import split_knees
 from monai_siamgap.datasets.tables import Row, identity, read_table
@@ -76,8 +76,13 @@ class _Preparation:
     def __init__(self, folder: Path, labels: Labels) -> None:
         self.labels = labels
         self.matches = {path: labels.for_film(path, folder) for path in walk(folder) if is_image(path)}
+        require_one_patient_a_name({path: patient for path, (rows, patient) in self.matches.items() if rows})
         self.origins: dict[Path, tuple[str, str]] = {}
-        self._unmatched = [(str(path), "no graded row") for path, (rows, _) in self.matches.items() if not rows]
+        self._unmatched = [
+            (str(path), "no graded row fits, or several patients' do")
+            for path, (rows, _) in self.matches.items()
+            if not rows
+        ]
         self._used: set[str] = set()
 
     def cut_knees(self, folder: Path) -> list[Knee]:

@@ -73,7 +73,10 @@ def initialize(base_config: str) -> None:
     config = workflow.parser.get()
     if "is_not_rank0" in config:
         raise UserError("training always logs to MLflow: drop --tracking, and name a store with --tracking_uri")
-    known = {*_ids(ConfigParser.load_config_file(workflow.config_root_path / base_config)), "_meta_", workflow.run_id}
+    base = ConfigParser.load_config_file(workflow.config_root_path / base_config)
+    if not base.keys() <= config.keys():
+        raise UserError(f"""this config is an overlay; give it as --config_file "['{base_config}','OVERLAY.yaml']\"""")
+    known = {*_ids(base), "_meta_", workflow.run_id}
     known |= set(re.findall(r"@([\w:]*\w)", json.dumps(config, default=str).replace("#", "::")))
     for name in _ids(config):
         if name not in known and not (name.split("::")[0] in known and name.split("::")[0] not in _SECTIONS):

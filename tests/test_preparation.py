@@ -39,7 +39,7 @@ def test_oai_films_and_table_become_a_dataset(whole_film, tmp_path):
     left_out = [(row["what"][-12:], row["why"]) for row in read_rows(tmp_path / "data/unmatched.csv")]
     assert left_out == [
         ("0.txt, row 6", "no grade"),
-        ("01234567/001", "no graded row"),
+        ("01234567/001", "no graded row fits, or several patients' do"),
         ("0.txt, row 5", "no knee matched"),
     ]
 

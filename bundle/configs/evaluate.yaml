@@ -6,9 +6,17 @@ split: null  # val, test or all
 
 grades: $@bundle.grades
 network: $@bundle.network().to(@torch_device)
-cohort#earlier_run: $@bundle.root.parent
-validate#dataset#data: $@cohort.records(@cohort.held_out(@split))
++cohort:
+  earlier_run: $@bundle.root.parent
++validate:
+  dataset:
+    _target_: monai_siamgap.datasets.CropDataset
+    data: $@cohort.records(@cohort.held_out(@split))
+    transform: "@validate#preprocessing"
+    cache_dir: "@cache_dir"
 
+initialize:
+  - {_target_: monai_siamgap.workflow.initialize, base_config: train.yaml}
 evaluating:
   _target_: monai_siamgap.training.evaluation.evaluate
   evaluator: "@validate#evaluator"

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +35,20 @@ def patient_of(path: Path) -> str:
     """The patient in a file's name: an OAI id at its start, or else the name without its side."""
     oai = _OAI_ID.match(path.name)
     return oai[0] if oai else identity(split_side(stem(path))[0])
+
+
+def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
+    """Refuse a table that parts two knees whose names say that they are one patient's, as row numbers do."""
+    first: dict[tuple[object, str], Path] = {}
+    for path, patient in patients.items():
+        is_oai = _OAI_ID.match(path.name)
+        if is_oai or split_side(stem(path))[1]:
+            other = first.setdefault((None if is_oai else path.parent, patient_of(path)), path)
+            if patients[other] != patient:
+                raise UserError(
+                    f"by their names {other} and {path} are one patient's, but the table gives them two; "
+                    "if its id column only numbers the rows or knees, rename that column"
+                )
 
 
 def part_of(row: Row) -> str:
@@ -111,6 +126,7 @@ def _from_table(tables: list[Path]) -> list[Knee]:
         knee = _knee_of(row, matches[0], folder)
         if knees.setdefault(knee.path, knee) != knee:
             raise UserError(f"{row.where}: {row['file']} is listed twice, with another grade, patient or split")
+    require_one_patient_a_name({path: knee.patient for path, knee in knees.items()})
     return sorted(knees.values(), key=lambda knee: knee.path)
 
 

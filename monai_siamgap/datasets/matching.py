@@ -19,6 +19,24 @@ def _barcodes(row: Row) -> set[str]:
     return {code, identity(code[-8:])} if code else set()
 
 
+def _file_key(name: str) -> str:
+    """A path as it is compared: without its extension, which changes when films are converted."""
+    path = Path(name.replace("\\", "/"))
+    return identity((path.parent / stem(path)).as_posix()) if name else ""
+
+
+def _patient_names(relative: Path, tagged: str) -> list[str]:
+    """What may name a film's patient. Small numbers also count images and grades, so they come with conditions."""
+    folders, name = list(relative.parts[:-1]), stem(relative)
+    if identity(tagged) in map(identity, folders):
+        return [tagged]
+    if folders and re.fullmatch(r"0*\d{1,3}", name):
+        return [tagged, *folders]
+    if name[0].isdigit():
+        folders = [folder for folder in folders if not re.fullmatch(r"\d{1,3}", folder)]
+    return [tagged, *folders, name, patient_of(relative), re.split(r"[ _]|-knee", name, flags=re.I)[0]]
+
+
 class Labels:
     """The graded rows of a table, looked up by file name, or else by barcode, or else by patient.
 
@@ -31,7 +49,7 @@ class Labels:
         self._by: dict[str, dict[str, list[Row]]] = {way: defaultdict(list) for way in ("file", "barcode", "patient")}
         first: dict[tuple[str, ...], Row] = {}
         for row in self.rows:
-            file, patient = identity(row["file"].replace("\\", "/").removeprefix("./")), identity(row["patient"])
+            file, patient = _file_key(row["file"]), identity(row["patient"])
             other = first.setdefault((file or identity(row["barcode"]) or patient, row.side), row)
             if other.grade != row.grade:
                 choice = "; choose a reading project with --project" if other["project"] != row["project"] else ""
@@ -49,19 +67,12 @@ class Labels:
 
     def for_film(self, path: Path, folder: Path) -> tuple[list[Row], str]:
         """The rows of a film below a folder, and the film's patient."""
-        relative = path.relative_to(folder)
-        tags = _tags(path)
-        words = [identity(word) for word in (*relative.parts[:-1], stem(path), *re.findall(r"\d{7,}", str(relative)))]
+        relative, tags = path.relative_to(folder), _tags(path)
+        files = [path.absolute(), relative, folder.name / relative, path.name]
         candidates = {
-            "file": [
-                str(path.absolute()),
-                relative.as_posix(),
-                f"{folder.name}/{relative.as_posix()}",
-                path.name,
-                stem(path),
-            ],
-            "barcode": [tags.get("AccessionNumber", ""), *words],
-            "patient": [tags.get("PatientID", ""), patient_of(path), *words, re.split("[ _]", stem(path))[0]],
+            "file": [_file_key(str(file)) for file in files],
+            "barcode": [tags.get("AccessionNumber", ""), *re.findall(r"\d{7,}", str(relative))],
+            "patient": _patient_names(relative, tags.get("PatientID", "")),
         }
         for way, names in candidates.items():
             found = [self._by[way][name] for name in dict.fromkeys(map(identity, names)) if name in self._by[way]]

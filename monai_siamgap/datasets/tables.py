@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -18,12 +19,13 @@ _HEADERS = {
     "file": ["file(name|path)?", "(image|img|film)(file|name|path)?", "path"],
     "grade": [r"(v\d\d)?xrkl|kl(grade|score|g)?|kellgrenlawrence(grade)?", "grade", "label"],
     "patient": ["(patient|participant|subject)(id|no|number)?|srcsubjectid", "id"],
-    "side": ["side|laterality", "knee"],
+    "side": ["(knee)?side|laterality", "knee|leg|limb"],
     "split": ["split", "subset|partition|set"],
     "project": ["readprj"],
     "barcode": [r"(v\d\d)?barcdbu|barcode"],
 }
 _NO_GRADE = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
+_HINT = "; give each knee a row of its own, under headers such as file, patient, side and grade"
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}
 
 
@@ -81,7 +83,9 @@ def read_table(path: Path, keys: Iterable[str]) -> list[Row]:
     if len(tables) > 1:
         raise UserError(f"{path} has several sheets of grades; save the one that counts on its own")
     if not tables:
-        raise UserError(f"{path} has no rows under a header with a grade column and a {' or '.join(keys)} column")
+        raise UserError(
+            f"{path} has no rows under a header with a grade column and a {' or '.join(keys)} column" + _HINT
+        )
     return tables[0]
 
 
@@ -122,6 +126,10 @@ def _rows(path: Path, lines: list[list[str]], is_header: Callable[[list[str]], b
             raise UserError(f"{path}: {names} could each be the {column} column; keep one")
     # The NDA's tables describe their columns in a second header row.
     skipped = start + (2 if "src_subject_id" in header else 1)
+    if "side" not in columns and "file" not in columns:
+        for name, *cells in zip_longest(header, *lines[skipped:], fillvalue=""):
+            if any(cells) and all(re.fullmatch("|r|l|right|left", cell.strip(), re.I) for cell in cells):
+                raise UserError(f"{path}: the column {name!r} holds sides; if they are the knees', name it 'side'")
     rows = []
     for number, cells in enumerate(lines[skipped:], skipped + 1):
         if any(cell.strip() for cell in cells[len(header) :]):

@@ -140,7 +140,7 @@ def find_files(inputs: Iterable[str], output: Path) -> list[str]:
     for file in (file for name in inputs for file in below(name)):
         files.setdefault(os.path.abspath(file), file)  # noqa: PTH100 (links keep their own names)
     if not files:
-        raise UserError("there are no files to read in the input; the output folder itself is not searched")
+        raise UserError("the input has no files, apart from hidden ones and folders of results")
     return list(files.values())
 
 
@@ -163,5 +163,5 @@ def _finish(results: Results) -> Summary:
         logger.info("Report: %s", report)
     if results.request["dicom"]:
         written = len(list(results.folder.glob("dicom/*.dcm")))
-        logger.info("DICOM:  %d files in %s, two for each graded DICOM film", written, results.folder / "dicom")
+        logger.info("DICOM:  %d files in %s", written, results.folder / "dicom")
     return Summary(counts["graded"], counts["refused"], results.table, report)

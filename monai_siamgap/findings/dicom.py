@@ -1,6 +1,8 @@
 """A film's findings as DICOM: a TID 1500 Structured Report and a Secondary Capture, in the source's study."""
 
 import copy
+import hashlib
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ try:
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
+logger = logging.getLogger(__name__)
+
 SCHEME = "99SIAMGAP"
 NOTICE = "Research use only. Not for diagnosis."
 _SOURCE_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
@@ -39,13 +43,14 @@ _CAPTURE_SIDE = 1400
 def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -> None:
     """Write ``NAME-sr.dcm`` and ``NAME-sc.dcm``, if the film has a graded knee and the UIDs to refer to it by."""
     film = reading.film
-    if film is None or film.header is None or not all(film.header.get(uid) for uid in _SOURCE_UIDS):
+    if film is None or film.header is None or all(finding.reason for finding in reading.findings):
         return
-    if all(finding.reason for finding in reading.findings):
+    if missing := [uid for uid in _SOURCE_UIDS if not film.header.get(uid)]:
+        logger.warning("%s gets no DICOM results, since it has no %s", reading.path, missing[0])
         return
     with discreetly():
         source = _reference(film.header)
-        results = {"sr": _report(reading, source, model), "sc": _capture(reading, film, source, model)}
+        results = {"sr": _report(reading, film, source, model), "sc": _capture(reading, film, source, model)}
         for kind, result in results.items():
             # Copied as they are, afterwards: highdicom rejects values that real archives are full of.
             result.copy_patient_and_study_information(_decoded(film.header))
@@ -63,16 +68,18 @@ def _decoded(header: Dataset) -> Dataset:
 
 def _reference(header: Dataset) -> Dataset:
     source = Dataset()
-    source.update(dict.fromkeys(_PATIENT_AND_STUDY) | {uid: header[uid].value for uid in _SOURCE_UIDS})
+    for keyword in (*_PATIENT_AND_STUDY, *_SOURCE_UIDS):
+        setattr(source, keyword, header[keyword].value if keyword in _SOURCE_UIDS else None)
     return source
 
 
-def _common(source: Dataset, model: str, kind: str, number: int) -> dict:
+def _common(film: Radiograph, source: Dataset, model: str, kind: str, number: int) -> dict:
     """The same film and model give the same UIDs, so that a PACS does not store a result twice."""
-    seed = [PRODUCT, __version__, model, kind]
+    pixels = hashlib.sha256(film.pixels.tobytes()).hexdigest()  # careless anonymisers give many films one UID
+    seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels]
     return {
-        "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series", source.SOPInstanceUID]),
-        "sop_instance_uid": generate_uid(entropy_srcs=[*seed, source.SOPInstanceUID]),
+        "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series"]),
+        "sop_instance_uid": generate_uid(entropy_srcs=seed),
         "series_number": number,
         "instance_number": 1,
         "series_description": f"KL {kind} (research use only)",
@@ -83,7 +90,7 @@ def _common(source: Dataset, model: str, kind: str, number: int) -> dict:
     }
 
 
-def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
+def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> Dataset:
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
     knees = zip(reading.findings, reading.rows(), strict=True)
     content = hd.sr.MeasurementReport(
@@ -99,7 +106,7 @@ def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
         content=content,
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(source, model, "grades", 9001),
+        **_common(film, source, model, "grades", 9001),
     )
 
 
@@ -143,7 +150,7 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(source, model, "maps", 9002),
+        **_common(film, source, model, "maps", 9002),
     )
     assert film.header is not None
     capture.PatientOrientation = film.header.get("PatientOrientation")  # highdicom wants one even if nobody knows it

@@ -93,7 +93,7 @@ class Grader:
     """
 
     def __init__(self, bundle: Bundle | File | None = None, device: str | None = None, locate: bool = True) -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle and Path(bundle))
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
         self.device, self.locate = choose_device(device), locate
         self._network = fold_batch_norm(self.bundle.network()).to(self.device)
         self._finder = KneeFinder(self.bundle, self.device, locate)

@@ -18,7 +18,7 @@ from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
 try:
     from pydicom.pixels import apply_color_lut, apply_modality_lut
 except ImportError:  # MONAI Label pins pydicom 2
-    from pydicom.pixel_data_handlers import apply_color_lut, apply_modality_lut
+    from pydicom.pixel_data_handlers import apply_color_lut, apply_modality_lut  # type: ignore[no-redef]
 
 PRODUCT = "monai-siamgap"
 """The model name in the DICOM results that this package writes."""

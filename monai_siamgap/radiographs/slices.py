@@ -57,7 +57,7 @@ def _orient(voxels: np.ndarray, shape: tuple[int, ...], steps: np.ndarray) -> Ra
     # Viewers show left before posterior before inferior: the first of these runs rightward, the other downward.
     steps = np.diag([1, 1, -1]) @ steps[:, axes]
     directions = np.abs(steps).argmax(0)
-    pixels = np.flip(pixels, [axis for axis in (0, 1) if steps[directions[axis], axis] < 0])
+    pixels = np.flip(pixels, tuple(axis for axis in (0, 1) if steps[directions[axis], axis] < 0))
     spacing = np.linalg.norm(steps, axis=0)
     if directions[0] <= directions[1]:
         pixels, spacing = pixels.T, spacing[::-1]

@@ -31,6 +31,8 @@ def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_
     for name in ("metrics.json", "knees.csv"):
         if Path(output_dir, name).exists():
             raise UserError(f"{output_dir} already holds {name}; choose another --output_dir")
+    if Path(output_dir, "run.json").exists() and Path(output_dir).resolve() != bundle.root.parent:
+        raise UserError(f"{output_dir} holds another model's training; choose another --output_dir")
     if cohort.grades != bundle.grades:
         raise UserError(f"the bundle is evaluated on its own grades, {bundle.grades}; drop --grades")
     dataset = evaluator.data_loader.dataset
@@ -48,7 +50,7 @@ def write_evaluation(
 ) -> dict[str, Any]:
     """Log the figures, and write ``metrics.json`` (which is returned), ``knees.csv`` and the plots."""
     grades = predictions.grades
-    summary = facts | {
+    summary: dict[str, Any] = facts | {
         "split": split,
         "knees": len(dataset),
         "patients": len(set(predictions.patients)),

@@ -79,7 +79,8 @@ class Run:
     def _check_folder(self) -> None:
         if self.folder.is_relative_to(self.cohort.folder.resolve()):
             raise UserError(f"output_dir {self.folder} is inside the dataset, where its plots would count as knees")
-        self.record = gather(json.loads(self._file.read_bytes()) if self._file.is_file() else {})[0]
+        saved: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {}
+        self.record = gather(saved)[0]
         if not self.record:
             if not rank():
                 require_empty(self.folder)

@@ -65,7 +65,7 @@ class Tracking:
         self.run, self.experiment_name, self.tags = run, str(experiment_name), tags
         own_store = f"sqlite:///{(run.folder / 'mlflow.db').as_posix()}"
         self.uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or own_store
-        self._run_id: str | None = None
+        self._run_id = ""
         self._on_terminate: Any = None
 
     def attach(self, engine: Engine) -> None:
@@ -128,7 +128,7 @@ class Tracking:
         """Log the bundle as ``runs:/RUN/model``, with this package's code, which is on no package index."""
         types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys(COLUMNS[:5], "string")
         types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
-        outputs = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
+        outputs: list = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
         # MLflow warns that there is no input example, which would have to be a path on this machine.
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             code, model = Path(scratch, "monai_siamgap"), Path(scratch, "model")

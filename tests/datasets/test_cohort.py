@@ -57,6 +57,7 @@ def test_a_label_table_names_files_in_any_usual_way(tmp_path):
         (["a.png"], "", "no grade folders"),
         (["a.png"], "file,grade\na.png,7", "row 2: unknown grade '7'"),
         (["a.png"], "file,grade\nb.png,1", "row 2: no images .* 'b.png'"),
+        (["7L.png", "7R.png"], "id,file,grade\n1,7L.png,0\n2,7R.png,0", "only numbers the rows"),
         (["x/a.png", "y/a.png"], "file,grade\na.png,1", "row 2: 2 images"),
         (["a.png"], "file,grade\na.png,1\na.png,2", "row 3: a.png is listed twice"),
         (["train/0/a.png", "train/2/b.png", "val/0/c.png"], "", "no KL-2 knee in its val split"),

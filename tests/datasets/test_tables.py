@@ -41,6 +41,7 @@ def test_excel_reads_alike(tmp_path):
     ("content", "message"),
     [
         (b"id,grade\nJ\xfcrgen,1", "not UTF-8"),
+        (b"id,joint,grade\n1,L,1\n2,R,1", "'joint' holds sides"),
         (b"id,score\n1,1", "no rows under a header"),
         (b"id,V00XRKL,V01XRKL\n1,1,2", "'V00XRKL' and 'V01XRKL' could each be the grade"),
         (b"id,side,grade\n1,both,1", "row 2: unknown side 'both'"),

@@ -136,6 +136,10 @@ def test_a_broken_jpeg_inside_whole_dicom_is_refused(tmp_path):
     [
         ("9001695L.png", None, 1, [("L", "file name")]),
         ("right knee.nii.gz", None, 1, [("R", "file name")]),
+        ("LeftKnee.png", None, 1, [("L", "file name")]),
+        ("9001695_L_AP.png", None, 1, [("L", "file name")]),
+        ("Smith John R.jpg", None, 1, [("", "")]),
+        ("knee", {"ImageLaterality": "U", "Laterality": "L"}, 1, [("L", "DICOM tag")]),
         ("bright.png", None, 1, [("", "")]),
         ("left_and_right.png", None, 1, [("", "")]),
         ("smith_r_2020.png", None, 1, [("", "")]),

@@ -50,3 +50,10 @@ def test_the_shipped_figures_are_those_of_the_shipped_weights(data, tmp_path):
         assert metadata["eval_metrics"][name] == metadata["validation"]["metrics"][name]["value"]
     for name in ("early_oa_auc", "quadratic_kappa"):
         assert "{value:.3f} ({low:.3f} to {high:.3f})".format(**metadata["validation"]["metrics"][name]) in card
+
+
+def test_scores_do_not_land_in_another_models_run_and_the_overlay_needs_its_base(run, two_grade_run, phantoms):
+    with pytest.raises(UserError, match="another model's training"):
+        evaluate(two_grade_run, phantoms, run)
+    with pytest.raises(UserError, match="is an overlay"):
+        run_config(Bundle(run), "evaluate.yaml", dataset_dir=phantoms)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from monai_siamgap.datasets.matching import Labels
+from monai_siamgap.datasets.tables import Row
+from tests.support import dicom, save
+
+BY_PATIENT = Labels(Row(patient=name, side="R", grade="2") for name in ("1", "2", "P001", "9000001"))
+BY_FILE = Labels([Row(file="v1\\a", grade="1", patient="A"), Row(file="b.dcm", grade="2", patient="B")])
+
+
+@pytest.mark.parametrize(
+    ("labels", "name", "tagged", "patient"),
+    [
+        (BY_PATIENT, "77/1.dcm", "77", ""),
+        (BY_PATIENT, "77/1.dcm", "", ""),
+        (BY_PATIENT, "2/1.dcm", "2", "2"),
+        (BY_PATIENT, "2/77_R.dcm", "", ""),
+        (BY_PATIENT, "1_R.dcm", "2", ""),
+        (BY_PATIENT, "001_R.dcm", "anonymous", "1"),
+        (BY_PATIENT, "P001-knee-R.dcm", "", "p001"),
+        (BY_PATIENT, "visit/9000001/IM0001", "", "9000001"),
+        (BY_FILE, "v1/a.png", "", "a"),
+        (BY_FILE, "v2/a.png", "", ""),
+        (BY_FILE, "converted/b.png", "", "b"),
+    ],
+)
+def test_a_film_gets_only_its_own_patients_rows(tmp_path, labels, name, tagged, patient):
+    film = save(dicom(np.zeros((2, 2), np.uint8), PatientID=tagged), tmp_path / name)
+    assert labels.for_film(film, tmp_path)[1] == patient
