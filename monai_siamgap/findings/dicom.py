@@ -177,14 +177,9 @@ def _picture(reading: Reading, film: Radiograph, model: str) -> Image.Image:
             "no grade" if finding.grade is None else f"KL-{finding.grade} ({finding.probabilities[finding.grade]:.0%})"
         )
         pen.rectangle(box, outline="gold", width=3)
-        pen.text(
-            (box.x0 + 8, box.y0 + 6),
-            f"{finding.side} {verdict}".strip(),
-            "gold",
-            font_size=26,
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        place, caption = (box.x0 + 8, max(box.y0 - 36, 6)), f"{finding.side} {verdict}".strip()
+        pen.rectangle(pen.textbbox(place, caption, font_size=26, stroke_width=5), fill="black")
+        pen.text(place, caption, "gold", font_size=26)
     sheet = Image.new("RGB", (max(picture.width, 520), picture.height + 76))
     sheet.paste(picture, ((sheet.width - picture.width) // 2, 0))
     ImageDraw.Draw(sheet).text((12, picture.height + 8), f"{NOTICE}\n{PRODUCT}, model {model}", "white", font_size=24)

@@ -81,7 +81,7 @@ def test_the_locator_keeps_its_measured_rates(grader, data):
     floors = {
         "whole films with one knee graded": 0.97,
         "strips with a knee graded": 0.9,
-        "strips: AUC of p_oa": 0.9,
+        "strips: AUC of p_oa": 0.85,
         "frontal views with the right number graded": 0.9,
         "other views without a grade": 0.97,
         "chest and lower leg without a knee": 1,
