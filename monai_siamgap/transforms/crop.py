@@ -11,7 +11,8 @@ from monai.utils import convert_to_numpy
 
 from monai_siamgap.errors import Refusal, UserError
 from monai_siamgap.radiographs import read_radiograph
-from monai_siamgap.radiographs.pixels import is_negative, resize
+from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.radiographs.pixels import is_negative
 
 CROP_SIZE = 299
 
@@ -30,7 +31,7 @@ class StandardizeCrop(Transform):
         crop = crop.reshape(-1, *crop.shape[-2:]).mean(0, keepdim=True)
         crop = crop.max() - crop if is_negative(crop[None]) else crop - crop.min()
         if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
-            crop = resize(crop[None], CROP_SIZE)[0]
+            crop = Box.whole(crop[0].numpy()).cut(crop[0].numpy(), CROP_SIZE)
         # A few hot pixels must not squeeze the bone into a handful of grey levels.
         low, high = np.percentile(crop[0, ::2, ::2].numpy(), (0.2, 99.8)).tolist()
         return ((crop - low) * (255 / (high - low or 1))).round_().clamp_(0, 255).to(torch.uint8)
