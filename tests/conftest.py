@@ -11,6 +11,7 @@ from monai_siamgap.datasets.phantoms import write_phantoms
 from tests.support import SIAMGAP, needs, train
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # its idle workers take a minute to start
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -44,7 +44,8 @@ def open_experiment(client: MlflowClient, name: str) -> str:
         return experiment.experiment_id
     scheme, _, database = client.tracking_uri.partition(":///")
     beside = Path(database).resolve().with_name("mlartifacts").as_uri() if scheme == "sqlite" else None
-    return client.create_experiment(name, beside)
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its pages for language models
+    return client.create_experiment(name, beside, kind)
 
 
 class Tracking:
