@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.networks.winograd import WinogradMode
 
 
 def choose_device(name: str | torch.device | None = None) -> str:
@@ -26,6 +28,11 @@ def is_cuda(device: str | torch.device) -> bool:
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulated, it is slower than float32."""
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def fast_convolutions() -> AbstractContextManager:
+    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker."""
+    return WinogradMode() if torch.backends.cpu.get_cpu_capability() == "AVX2" else nullcontext()
 
 
 def keep_freed_memory() -> None:

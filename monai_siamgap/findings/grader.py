@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from monai_siamgap.bundles import Bundle
-from monai_siamgap.devices import choose_device
+from monai_siamgap.devices import choose_device, fast_convolutions
 from monai_siamgap.errors import Refusal
 from monai_siamgap.findings.finding import Finding, Reading
 from monai_siamgap.findings.gradcam import KneeGradCAM
@@ -118,7 +118,7 @@ class Grader:
             return
         pairs = CutPatchPair(self._network.whole_crop)(torch.stack([crop for _, crop in knees]).to(self.device))
         # cuDNN's default precision, TF32, can move a probability by more than 0.001.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False), fast_convolutions():
             logits, heats = self._gradcam(pairs) if explain else (self._network(pairs), [None] * len(knees))
         for (finding, _), probabilities, heat in zip(knees, logits.softmax(1), heats, strict=True):
             if probabilities.isfinite().all():
