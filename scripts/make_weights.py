@@ -1,6 +1,6 @@
-"""Remake the shipped weights: train a teacher, distil the paper's network from it, and ship the better.
+"""Remake the shipped weights: train and toughen a teacher, distil the paper's network from it, and ship the better.
 
-python -m scripts.make_weights DATASET [--work DIR]. The same command resumes.
+python -m scripts.make_weights DATASET [--work DIR] [--first BUNDLE]. The same command resumes.
 """
 
 import argparse
@@ -54,13 +54,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path, help="the OAI crops")
     parser.add_argument("--work", type=Path, default=Path("siamgap-weights"), help="where the runs go")
+    parser.add_argument("--first", type=Path, help="a bundle that teacher.yaml trained, in place of the first step")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("monai_siamgap").setLevel(logging.INFO)
 
     teacher, student = options.work / "teacher", options.work / "student"
     data = {"dataset_dir": options.dataset}
-    run_config(Bundle(), "train.yaml", "teacher.yaml", output_dir=teacher, **data)
+    first = options.first or options.work / "first"
+    if not options.first:
+        run_config(Bundle(), "train.yaml", "teacher.yaml", output_dir=first, **data)
+    run_config(Bundle(), "train.yaml", "toughen.yaml", bundle_root=first, output_dir=teacher, **data)
     run_config(Bundle(), "train.yaml", "distill.yaml", output_dir=student, teachers=str(teacher), **data)
     ship(choose(teacher, student, Cohort(options.dataset)))
 

@@ -2,16 +2,18 @@
 # Train the teachers on the same dataset, so that they have not seen the student's validation knees.
 
 teachers: []
-teacher_weight: 0.8
+teacher_weight: 0.7
 
-epochs: 7
+epochs: 6
 balanced: false
-resolutions: [64, 64, 64, 64, 64, 64, 96]
+resolutions: [48, 48, 48, 48, 48, 64, 64, 64, 64, 64, 96, 96]
 
-train#trainer#prepare_batch:
-  _target_: monai_siamgap.training.step.TeacherTargets
+loss:
+  _target_: monai_siamgap.training.distillation.DistillationLoss
   teachers: "@teachers"
   weight: "@teacher_weight"
+  student: "@network"
   grades: $@cohort.grades
   batches: "@train#dataloader"
-  inferer: "@train#inferer"
+train#trainer#prepare_batch: {_target_: monai_siamgap.training.distillation.pairs_and_knees, _mode_: callable}
+train#trainer#inferer: {_target_: monai_siamgap.training.distillation.WithPatchFeatures, inferer: "@train#inferer"}

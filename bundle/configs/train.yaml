@@ -48,7 +48,7 @@ augmentation:
 
 optimizer:
   _target_: torch.optim.AdamW
-  params: $@network.parameters()
+  params: $[*@network.parameters(), *@loss.parameters()]
   lr: "@learning_rate"
   weight_decay: "@weight_decay"
   fused: true
@@ -101,7 +101,7 @@ train:
     augmentation: "@augmentation"
     balanced: "@balanced"
     seed: "@seed"
-  inferer: {_target_: monai_siamgap.training.step.CpuAutocastInferer, enabled: "@bfloat16"}
+  inferer: {_target_: monai_siamgap.training.step.FastInferer, bfloat16: "@bfloat16"}
   handlers:  # each event reaches them in this order
     - _target_: monai_siamgap.training.handlers.Curriculum
       resolutions: "@resolutions"
@@ -132,7 +132,12 @@ train:
       tags: "@mlflow_tags"
     - _target_: monai_siamgap.training.run.Checkpoint
       run: "@training_run"
-      parts: {network: "@network", optimizer: "@optimizer", lr_scheduler: "@lr_scheduler", best: "@train#handlers#3"}
+      parts:
+        network: "@network"
+        loss: "@loss"
+        optimizer: "@optimizer"
+        lr_scheduler: "@lr_scheduler"
+        best: "@train#handlers#3"
   trainer:
     _target_: SupervisedTrainer
     device: "@torch_device"
@@ -167,6 +172,7 @@ validate:
     device: "@torch_device"
     val_data_loader: "@validate#dataloader"
     network: "@network"
+    inferer: {_target_: monai_siamgap.training.step.FastInferer}
     val_handlers: "@validate#handlers"
     decollate: false
 

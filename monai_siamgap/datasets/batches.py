@@ -14,9 +14,9 @@ from monai_siamgap.transforms import RandPatchPairs
 
 
 class Batches:
-    """Every knee once, in order, as ``{"image": [B, 2, 128, 128], "label": [B]}`` on ``device``.
+    """Every knee once, in order, as ``{"image": [B, 2, 128, 128], "label": [B], "knee": [B]}`` on ``device``.
 
-    Of N processes, each takes every Nth knee.
+    ``knee`` is the index in the dataset. Of N processes, each takes every Nth knee.
 
     Args:
         dataset: the knees. They all move to the device, unless the dataset keeps them on disk.
@@ -43,7 +43,7 @@ class Batches:
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         for knees in self._epoch():
             crops = self.crops[knees.to(self.crops.device)].to(self.device)
-            yield {"image": self.transform(crops), "label": self.labels[knees]}
+            yield {"image": self.transform(crops), "label": self.labels[knees], "knee": knees}
 
     def _epoch(self) -> Sequence[torch.Tensor]:
         return torch.arange(len(self.labels), device=self.device)[rank() :: world_size()].split(self.batch_size)

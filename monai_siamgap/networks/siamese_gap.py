@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks.grading import GradingNet
@@ -51,9 +52,11 @@ class SiameseGAPNet(GradingNet):
             raise UserError(f"fusion must be sum or concat, not {fusion!r}")
         levels = sorted(set(levels))
         stages, channels, strides = make_trunk(trunk, pretrained, init_gain)
-        width = sum(channels[level - 1] for level in levels) * (1 + (pooling == "both")) * (1 + (fusion == "concat"))
+        patch_width = sum(channels[level - 1] for level in levels) * (1 + (pooling == "both"))
+        width = patch_width * (1 + (fusion == "concat"))
         super().__init__(stages[: levels[-1]], strides[: levels[-1]], width, num_classes, dropout, resolution)
         self.levels, self.pooling, self.fusion, self.trunk = levels, pooling, fusion, trunk
+        self.patch_width, self.patch_features = patch_width, nn.Identity()  # where distillation listens
 
     def arguments(self) -> dict[str, object]:
         return super().arguments() | {name: getattr(self, name) for name in ("levels", "pooling", "fusion", "trunk")}
@@ -70,5 +73,5 @@ class SiameseGAPNet(GradingNet):
                 if self.pooling != "avg":
                     pooled.append(maps.amax((2, 3)))
         features = torch.cat(pooled, 1).float()
-        features = features.reshape(-1, 2, features.shape[1])
+        features = self.patch_features(features.reshape(-1, 2, features.shape[1]))
         return features.sum(1) if self.fusion == "sum" else features.flatten(1)

@@ -1,25 +1,24 @@
-"""The parts of one training step: the network to start from, its precision, its targets and its schedule."""
+"""The parts of one training step: the network to start from, its precision, its loss and its schedule."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from monai.engines import PrepareBatch
 from monai.inferers import Inferer
 
 from monai_siamgap.bundles import Bundle
-from monai_siamgap.datasets import ShuffledBatches
-from monai_siamgap.devices import cpu_has_bfloat16
+from monai_siamgap.devices import cpu_has_bfloat16, fast_convolutions
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
 
 
 def starting_network(
-    untrained: GradingNet, device: str, grades: list[int], finetune: bool, bundle: Bundle
+    untrained: GradingNet, device: str, grades: list[int], finetune: bool, bundle: Bundle, frozen_stages: int = 0
 ) -> GradingNet:
-    """The untrained network or, to fine-tune, the bundle's trained one with a head for ``grades``."""
+    """The untrained network or, to fine-tune, the bundle's trained one with a head for ``grades``.
+
+    Of a trained network, the first ``frozen_stages`` keep their weights, which makes a step cheaper.
+    """
     if not finetune:
         if untrained.head.out_features != len(grades):
             raise UserError(f"the network's num_classes does not fit the grades {grades}; set only --grades")
@@ -34,59 +33,42 @@ def starting_network(
                 state[name][grades.index(grade)] = value[bundle.grades.index(grade)]
         elif not name.startswith("calibration."):
             state[name].copy_(value)
+    network.stages[:frozen_stages].requires_grad_(False)
     return network.to(device)
 
 
-class CpuAutocastInferer(Inferer):
-    """Runs the network in bfloat16 on a CPU that has it. On CUDA, MONAI's trainer mixes precision itself."""
+class FastInferer(Inferer):
+    """Runs a network the quickest way that a CPU has. On CUDA, MONAI's trainer mixes precision itself.
 
-    def __init__(self, enabled: bool = True) -> None:
-        self.enabled = enabled and cpu_has_bfloat16()
+    Args:
+        bfloat16: mix precision, if the processor can.
+    """
+
+    def __init__(self, bfloat16: bool = False) -> None:
+        self.bfloat16 = bfloat16 and cpu_has_bfloat16()
 
     def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
-        with torch.autocast("cpu", enabled=self.enabled):
+        with torch.autocast("cpu") if self.bfloat16 else fast_convolutions():
             return network(inputs, *args, **kwargs)
 
 
-class TeacherTargets(PrepareBatch):
-    """Mixes each knee's grade with what trained teachers make of the same augmented pair.
+class OrdinalLoss(torch.nn.CrossEntropyLoss):
+    """Cross-entropy, and a pull toward logits that one score of severity explains.
+
+    Under such a score, the logits' second differences along the grades are the same for every knee. Cross-entropy
+    alone leaves unlikely grades' logits to chance, and they decide how ``p_oa`` ranks knees unlike the training ones.
 
     Args:
-        teachers: the teachers' bundles or run folders.
-        weight: the teachers' share of the target.
-        grades: the student's grades, which each teacher must know.
-        batches: the student's batches. The teachers' probabilities are moved to their mix of grades.
-        inferer: runs the teachers.
+        pull: the weight of those differences' variance.
     """
 
-    def __init__(
-        self,
-        teachers: Sequence[str] | str,
-        weight: float,
-        grades: list[int],
-        batches: ShuffledBatches,
-        inferer: Inferer,
-    ) -> None:
-        folders = teachers.strip("[]").split(",") if isinstance(teachers, str) else teachers
-        if not folders:
-            raise UserError("name the teachers' run folders with --teachers A,B")
-        self.teachers = []
-        for bundle in (Bundle(Path(str(folder).strip())) for folder in folders):
-            if not set(grades) <= set(bundle.grades):
-                raise UserError(f"the teacher {bundle.root} knows grades {bundle.grades}, not all of {grades}")
-            columns = torch.tensor([bundle.grades.index(grade) for grade in grades], device=batches.device)
-            self.teachers.append((bundle.network().to(batches.device), columns))
-        self.weight, self.inferer = weight, inferer
-        self.log_prior = batches.log_prior.to(batches.device)
+    def __init__(self, pull: float) -> None:
+        super().__init__()
+        self.pull = pull
 
-    @torch.no_grad()
-    def __call__(
-        self, batchdata: dict[str, torch.Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        pairs = batchdata["image"]
-        logits = torch.stack([self.inferer(pairs, teacher)[:, columns] for teacher, columns in self.teachers])
-        taught = (logits - self.log_prior).softmax(-1).mean(0)
-        return pairs, torch.lerp(F.one_hot(batchdata["label"], taught.shape[1]).float(), taught, self.weight)
+    def forward(self, logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        bends = logits.diff(2)
+        return super().forward(logits, target) + self.pull * (bends - bends.mean(0)).square().sum(1).mean()
 
 
 def warm_up_and_decay(

@@ -5,12 +5,14 @@ import subprocess
 
 import pytest
 import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 from mlflow import MlflowClient
 from monai.bundle import ConfigWorkflow
 
 from monai_siamgap import Bundle, SiameseGAPNet, UserError
-from monai_siamgap.datasets import Batches
-from monai_siamgap.training.step import CpuAutocastInferer, TeacherTargets, starting_network
+from monai_siamgap.training.step import OrdinalLoss, starting_network
 from tests.support import CONFIGS, QUICK, bundle_command, read_rows, same_weights, train, wait_for, weights_of
 
 
@@ -141,20 +143,22 @@ def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, 
     assert Bundle().weights.read_bytes() == before
 
 
-def test_a_student_learns_from_its_teachers_probabilities(run, two_grade_run, phantoms, tmp_path):
-    batches = Batches.__new__(Batches)
-    batches.device, batches.log_prior = torch.device("cpu"), torch.zeros(2)
-    pairs = torch.randn(2, 2, 128, 128)
-    prepare = TeacherTargets(f"{run},{two_grade_run}", 0.5, [0, 2], batches, CpuAutocastInferer(False))
-    taught = Bundle(run).network()(pairs)[:, [0, 2]].softmax(1) + Bundle(two_grade_run).network()(pairs).softmax(1)
-    torch.testing.assert_close(
-        prepare({"image": pairs, "label": torch.tensor([0, 1])})[1], taught / 4 + torch.eye(2) / 2
-    )
+def test_toughening_leaves_the_first_stage_as_it_was(run, phantoms, tmp_path):
+    before, after = (Bundle(it).network() for it in (run, train(phantoms, tmp_path, "toughen.yaml", bundle=run)))
+    kept = [
+        all(torch.equal(old.half(), new.half()) for old, new in zip(one.parameters(), other.parameters(), strict=True))
+        for one, other in zip(before.stages, after.stages, strict=True)
+    ]
+    assert kept == [True, False, False, False]
 
-    student = train(phantoms, tmp_path / "student", "distill.yaml", teachers=str(run))
-    assert Bundle(student).network().trunk == "paper"
-    with pytest.raises(UserError, match="knows grades"):
-        train(phantoms, tmp_path / "other", "distill.yaml", teachers=str(two_grade_run))
+
+@given(st.integers(2, 5), st.integers(0, 1000))
+def test_the_ordinal_loss_adds_nothing_where_one_score_explains_the_logits(grades, seed):
+    torch.manual_seed(seed)
+    ordinal, labels = torch.randn(8, 1) * torch.arange(grades) + torch.randn(grades), torch.randint(grades, (8,))
+    torch.testing.assert_close(OrdinalLoss(1)(ordinal, labels), F.cross_entropy(ordinal, labels))
+    loose = ordinal + torch.randn(8, grades)
+    assert (OrdinalLoss(1)(loose, labels) > F.cross_entropy(loose, labels)) == (grades > 2)
 
 
 def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_path):

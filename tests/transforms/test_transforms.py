@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -9,12 +11,13 @@ from PIL import Image
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.radiographs.pixels import is_negative
 from monai_siamgap.transforms import CutPatchPair, CutPatchPaird, RandPatchPairs, StandardizeCrop, StandardizeCropd
+from monai_siamgap.transforms.jpeg import compress
 from monai_siamgap.transforms.patches import cut, paste
 from tests.support import grey
 
 to_pair = Compose([StandardizeCrop(), CutPatchPair()])
 KNEE = draw_phantom(3, np.random.default_rng(0)).pixels
-CROPS = StandardizeCrop()(KNEE).expand(12, 1, 299, 299)
+CROPS = StandardizeCrop()(KNEE).expand(24, 1, 299, 299)
 CHANGES = {
     "rotation": 15,
     "jitter": (0.03, 0.03),
@@ -24,6 +27,9 @@ CHANGES = {
     "gamma": (0.5, 2.5),
     "sharpness": 1,
     "noise": 0.1,
+    "squash": 1.6,
+    "shrink": 2.5,
+    "jpeg": 1.5,
 }
 
 
@@ -66,6 +72,15 @@ def test_each_augmentation_is_seeded_and_differs_between_knees(name):
     assert torch.equal(one, same)
     assert (one - other).abs().max() > 0.01
     assert (one - one[0]).abs().max() > 0.01
+
+
+@pytest.mark.parametrize(("quality", "coarseness"), [(50, 1), (75, 0.5)])
+def test_compression_does_what_a_real_jpeg_file_does(quality, coarseness):
+    pixels, file = CROPS[0, 0, :296, :288], io.BytesIO()
+    Image.fromarray(pixels.numpy()).save(file, "JPEG", quality=quality)
+    real = torch.tensor(grey(file)).float()
+    ours = 255 * compress(pixels[None, None] / 255, torch.tensor([coarseness]))
+    assert (ours - real).std() < 0.4 * (pixels - real).std()
 
 
 def test_the_negatives_among_the_real_training_crops_are_found(data):
