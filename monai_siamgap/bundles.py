@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -89,3 +90,9 @@ class Bundle:
                 target = folder / source.relative_to(self.root)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
+
+
+def open_bundles(folders: Sequence[str] | str) -> list[Bundle]:
+    """The bundles that a setting names, in a list or with commas between them."""
+    names = folders if isinstance(folders, list | tuple) else str(folders).strip("[]").split(",")
+    return [Bundle(name) for name in map(str.strip, map(str, names)) if name]

@@ -1,4 +1,4 @@
-"""Remake the shipped weights: train and toughen a teacher, distil the paper's network from it, and ship the better.
+"""Remake the shipped weights: train a teacher, toughen it, distil the paper's network, and ship the better.
 
 python -m scripts.make_weights DATASET [--work DIR] [--first BUNDLE]. The same command resumes.
 """
@@ -9,6 +9,7 @@ import json
 import logging
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,6 +21,15 @@ from monai_siamgap.training.metrics import Predictions, interval
 from monai_siamgap.workflow import run_config
 
 SIZE_LIMIT = 25_000_000  # the model zoo's
+# The second toughening differs from the first, since unlike runs gain most by being averaged.
+_SECOND_TOUGHENING = {
+    "seed": 1,
+    "epochs": 3,
+    "learning_rate": 0.0002,
+    "network#frozen_stages": 0,
+    "augmentation#jpeg": 2.5,
+    "loss#pull": 0.02,
+}
 _MEASURED = ("monai_version", "pytorch_version", "numpy_version", "eval_metrics", "validation", "training")
 
 
@@ -59,13 +69,15 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("monai_siamgap").setLevel(logging.INFO)
 
-    teacher, student = options.work / "teacher", options.work / "student"
-    data = {"dataset_dir": options.dataset}
-    first = options.first or options.work / "first"
-    if not options.first:
-        run_config(Bundle(), "train.yaml", "teacher.yaml", output_dir=first, **data)
-    run_config(Bundle(), "train.yaml", "toughen.yaml", bundle_root=first, output_dir=teacher, **data)
-    run_config(Bundle(), "train.yaml", "distill.yaml", output_dir=student, teachers=str(teacher), **data)
+    def train(name: str, overlay: str, **overrides: Any) -> Path:
+        folder = options.work / name
+        run_config(Bundle(), "train.yaml", overlay, dataset_dir=options.dataset, output_dir=folder, **overrides)
+        return folder
+
+    first = options.first or train("first", "teacher.yaml")
+    tough = train("tough", "toughen.yaml", bundle_root=first)
+    teacher = train("teacher", "toughen.yaml", bundle_root=first, average_with=str(tough), **_SECOND_TOUGHENING)
+    student = train("student", "distill.yaml", teachers=str(first))
     ship(choose(teacher, student, Cohort(options.dataset)))
 
 

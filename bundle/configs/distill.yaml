@@ -17,3 +17,4 @@ loss:
   batches: "@train#dataloader"
 train#trainer#prepare_batch: {_target_: monai_siamgap.training.distillation.pairs_and_knees, _mode_: callable}
 train#trainer#inferer: {_target_: monai_siamgap.training.distillation.WithPatchFeatures, inferer: "@train#inferer"}
++train#handlers: ["@loss"]

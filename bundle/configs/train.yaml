@@ -25,6 +25,7 @@ resolutions: $None if @finetune else [48, 48, 48, 64, 64, 64, 96, 128]
 bfloat16: true  # on a CPU that has it
 val_interval: 1
 keep_best: false
+average_with: []  # other fine-tunings from the same weights
 calibrate: true
 half_weights: false
 
@@ -123,6 +124,7 @@ train:
       run: "@training_run"
       template: "@bundle"
       validator: "@validate#evaluator"
+      average_with: "@average_with"
       calibrate: "@calibrate"
       half_weights: "@half_weights"
     - _target_: monai_siamgap.training.tracking.Tracking

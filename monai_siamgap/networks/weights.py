@@ -1,7 +1,8 @@
-"""Trained networks: loading their weights, and making them quicker to run."""
+"""Trained networks: loading and averaging their weights, and making them quicker to run."""
 
 import copy
 import pickle
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +25,20 @@ def load_strictly(network: nn.Module, weights: Path) -> None:
     except (RuntimeError, TypeError, EOFError, OSError, pickle.UnpicklingError) as error:
         raise UserError(f"{weights} is damaged, or does not fit the bundle's network") from error
     network.eval()
+
+
+def mean_weights(networks: Sequence[nn.Module]) -> dict[str, torch.Tensor]:
+    """The mean of like networks' states, with the first one's calibration.
+
+    It is a good network only if all were fine-tuned from the same weights (Wortsman et al., arXiv:2203.05482).
+    """
+    states = [network.state_dict() for network in networks]
+    return {
+        name: torch.stack([state[name].cpu() for state in states]).mean(0)
+        if value.is_floating_point() and not name.startswith("calibration.")
+        else value
+        for name, value in states[0].items()
+    }
 
 
 def fold_batch_norm(network: Network) -> Network:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 from torch import nn
 from tqdm import tqdm
 
-from monai_siamgap.bundles import Bundle
+from monai_siamgap.bundles import open_bundles
 from monai_siamgap.datasets import ShuffledBatches
 from monai_siamgap.devices import fast_convolutions
 from monai_siamgap.errors import UserError
@@ -63,11 +63,10 @@ class DistillationLoss(nn.Module):
         batches: ShuffledBatches,
     ) -> None:
         super().__init__()
-        folders = teachers.strip("[]").split(",") if isinstance(teachers, str) else teachers
-        if not folders:
+        if not teachers:
             raise UserError("name the teachers' run folders with --teachers A,B")
         self.teachers = []
-        for bundle in (Bundle(Path(str(folder).strip())) for folder in folders):
+        for bundle in open_bundles(teachers):
             if not set(grades) <= set(bundle.grades):
                 raise UserError(f"the teacher {bundle.root} knows grades {bundle.grades}, not all of {grades}")
             if not isinstance(network := bundle.network(), SiameseGAPNet):
@@ -75,6 +74,10 @@ class DistillationLoss(nn.Module):
             self.teachers.append((fold_batch_norm(network), [bundle.grades.index(grade) for grade in grades]))
         self.weight, self.batches = weight, batches
         self.projection = nn.Linear(student.patch_width, _COMPONENTS, device=batches.device)
+
+    def attach(self, engine: Engine) -> None:
+        """Ask the teachers before the first epoch, whose time left is reckoned from its steps."""
+        engine.add_event_handler(Events.STARTED, lambda: self.targets)
 
     @cached_property
     @torch.no_grad()
@@ -84,7 +87,7 @@ class DistillationLoss(nn.Module):
         logits, features = [], []
         for teacher, columns in self.teachers:
             crops = tqdm(self.batches.crops.split(32), "Asking a teacher", leave=False, disable=None)
-            with fast_convolutions(), torch.autocast(device.type, enabled=False):
+            with fast_convolutions():
                 seen = [look(CutPatchPair()(batch.to(device)), teacher.to(device)) for batch in crops]
             logits.append(torch.cat([graded[:, columns] for graded, _ in seen]))
             features.append(torch.cat([patches for _, patches in seen]))

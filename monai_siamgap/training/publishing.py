@@ -4,6 +4,7 @@ import copy
 import logging
 import shutil
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from monai_siamgap.bundles import FORMAT, Bundle
+from monai_siamgap.bundles import FORMAT, Bundle, open_bundles
 from monai_siamgap.distributed import rank
+from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_json
 from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.findings.pictures import contact_sheet, overlay
+from monai_siamgap.networks.weights import mean_weights
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.run import Run
 from monai_siamgap.transforms import CROP_SIZE, CutPatchPair
@@ -31,19 +34,34 @@ class Publish:
         run: the run.
         template: the bundle that the config belongs to, which lends its configs and locator.
         validator: an evaluator of the network with a ``CollectPredictions`` handler.
+        average_with: the bundles of other fine-tunings from the same weights, to average with.
         calibrate: fit the network's temperature to the validation knees.
         half_weights: store the large tensors as float16. All figures are measured after the rounding.
     """
 
-    def __init__(self, run: Run, template: Bundle, validator: Any, calibrate: bool, half_weights: bool) -> None:
+    def __init__(
+        self,
+        run: Run,
+        template: Bundle,
+        validator: Any,
+        average_with: Sequence[str] | str,
+        calibrate: bool,
+        half_weights: bool,
+    ) -> None:
         self.run, self.template, self.validator = run, template, validator
         self.calibrate, self.half_weights = calibrate, half_weights
-        self.network = validator.network
+        self.network, self.siblings = validator.network, open_bundles(average_with)
+        if self.siblings and not run.settings["finetune"]:
+            raise UserError("average_with needs --finetune true: only networks from one start can be averaged")
+        for sibling in self.siblings:
+            if sibling.grades != run.cohort.grades or sibling.network().arguments() != self.network.arguments():
+                raise UserError(f"{sibling.root} has other grades or another network, so it cannot be averaged in")
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.COMPLETED, self._publish)
 
     def _publish(self) -> None:
+        self.network.load_state_dict(mean_weights([self.network, *(it.network() for it in self.siblings)]))
         self.network.load_state_dict(self._stored_weights())
         self.validator.run()
         predictions, facts = self.validator.state.predictions, {}
@@ -89,7 +107,8 @@ class Publish:
         """Replace all that the template says about its own weights."""
         bundle.weights.parent.mkdir(exist_ok=True)
         torch.save(self._stored_weights(), bundle.weights)
-        inherited = self.template.trained_on() if self.run.settings.get("finetune") else set()
+        parents = [self.template, *self.siblings] if self.run.settings.get("finetune") else []
+        inherited = {digest for parent in parents for digest in parent.trained_on()}
         if seen := inherited.intersection(self.run.val.digests):
             logger.warning("These figures flatter: the starting weights learnt from %d validation knees", len(seen))
         bundle.training_digests.write_text("\n".join(sorted(inherited.union(self.run.train.digests))) + "\n")

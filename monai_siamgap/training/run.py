@@ -67,7 +67,7 @@ class Run:
     @property
     def shareable_settings(self) -> dict[str, Any]:
         """The settings without paths, in which people leave names."""
-        settings = {name: value for name, value in self.settings.items() if name != "teachers"}
+        settings = {name: value for name, value in self.settings.items() if name not in ("teachers", "average_with")}
         if Path(str(settings.get("pretrained"))).is_dir():
             settings["pretrained"] = "a local folder"
         return settings

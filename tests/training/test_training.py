@@ -152,6 +152,19 @@ def test_toughening_leaves_the_first_stage_as_it_was(run, phantoms, tmp_path):
     assert kept == [True, False, False, False]
 
 
+def test_fine_tunings_from_one_start_are_averaged(run, two_grade_run, phantoms, tmp_path):
+    settings = {"bundle": run, "finetune": True, "epochs": 1}
+    alone = train(phantoms, tmp_path / "alone", **settings)
+    averaged = train(phantoms, tmp_path / "averaged", average_with=str(run), **settings)
+    for name in ("head.weight", "stages.0.0.1.running_var"):
+        torch.testing.assert_close(weights_of(averaged)[name], (weights_of(alone)[name] + weights_of(run)[name]) / 2)
+    assert str(run) not in json.dumps(Bundle(averaged).metadata)
+    with pytest.raises(UserError, match="cannot be averaged"):
+        train(phantoms, tmp_path / "unlike", average_with=str(two_grade_run), **settings)
+    with pytest.raises(UserError, match="needs --finetune"):
+        train(phantoms, tmp_path / "unrelated", average_with=str(run))
+
+
 @given(st.integers(2, 5), st.integers(0, 1000))
 def test_the_ordinal_loss_adds_nothing_where_one_score_explains_the_logits(grades, seed):
     torch.manual_seed(seed)
