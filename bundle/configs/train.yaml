@@ -169,12 +169,13 @@ validate:
     transform: {_target_: monai_siamgap.transforms.CutPatchPair, whole_crop: $@network.whole_crop}
   handlers:
     - {_target_: monai_siamgap.training.handlers.CollectPredictions, grades: $@cohort.grades}
+  inferer: {_target_: monai_siamgap.training.step.FastInferer}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"
     val_data_loader: "@validate#dataloader"
     network: "@network"
-    inferer: {_target_: monai_siamgap.training.step.FastInferer}
+    inferer: "@validate#inferer"
     val_handlers: "@validate#handlers"
     decollate: false
 

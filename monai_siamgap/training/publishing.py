@@ -138,13 +138,21 @@ class Publish:
             "pytorch_version": torch.__version__.split("+")[0],
             "numpy_version": np.__version__,
             "description": f"A network that tells {', '.join(names)} apart in frontal knee radiographs",
-            "data_source": f"{len(self.run.train)} training knees with the fingerprint {self.run.fingerprint}",
+            "data_source": self._origin(),
             "label_classes": ", ".join(names),
             "pred_classes": f"calibrated logits for {', '.join(names)}" if self.calibrate else "logits",
             "eval_metrics": {name: figure["value"] for name, figure in summary["metrics"].items()},
             "validation": summary,
             "training": self.run.shareable_settings,
         }
+
+    def _origin(self) -> str:
+        origin = f"{len(self.run.train)} training knees with the fingerprint {self.run.fingerprint}"
+        if self.run.settings.get("finetune"):
+            origin += f", starting from the weights of model {self.template.version}"
+        if self.siblings:
+            origin += f", and was averaged with {', '.join(sibling.version for sibling in self.siblings)}"
+        return origin
 
     def _model_card(self, metadata: dict[str, Any]) -> str:
         summary = metadata["validation"]

@@ -27,7 +27,8 @@ def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops,
         assert probabilities(graded(grader, changed, tmp_path)) == pytest.approx(expected, abs=0.005)
     for name, write in FORMATS.items():
         write(pixels, tmp_path / name)
-        assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=0.03), name
+        limit = 0.08 if "lossy" in name else 0.03  # the model card gives what lossy JPEG costs
+        assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=limit), name
 
 
 def test_a_ready_made_crop_is_graded_as_it_is(grader, crops):
@@ -81,7 +82,7 @@ def test_the_locator_keeps_its_measured_rates(grader, data):
     floors = {
         "whole films with one knee graded": 0.97,
         "strips with a knee graded": 0.9,
-        "strips: AUC of p_oa": 0.85,
+        "strips: AUC of p_oa": 0.9,
         "frontal views with the right number graded": 0.9,
         "other views without a grade": 0.97,
         "chest and lower leg without a knee": 1,

@@ -158,6 +158,7 @@ def test_fine_tunings_from_one_start_are_averaged(run, two_grade_run, phantoms, 
     averaged = train(phantoms, tmp_path / "averaged", average_with=str(run), **settings)
     for name in ("head.weight", "stages.0.0.1.running_var"):
         torch.testing.assert_close(weights_of(averaged)[name], (weights_of(alone)[name] + weights_of(run)[name]) / 2)
+    assert Bundle(averaged).metadata["data_source"].count(Bundle(run).version) == 2
     assert str(run) not in json.dumps(Bundle(averaged).metadata)
     with pytest.raises(UserError, match="cannot be averaged"):
         train(phantoms, tmp_path / "unlike", average_with=str(two_grade_run), **settings)
