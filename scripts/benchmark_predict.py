@@ -3,12 +3,9 @@
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
 
@@ -19,18 +16,11 @@ from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation
 
 from monai_siamgap import Grader, predict
+from monai_siamgap.devices import fast_convolutions
+from monai_siamgap.networks.weights import fold_batch_norm
+from scripts.timing import seconds
 
 SIAMGAP = str(Path(sys.executable).with_name("siamgap"))
-
-
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The median of some runs."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
 
 
 def large_film(source: Path, path: Path) -> None:
@@ -55,7 +45,7 @@ def main(data: Path, scratch: Path) -> None:
     def run(*command: str) -> float:
         return seconds(lambda: subprocess.run([fresh() if it == "NEW" else it for it in command], capture_output=True))
 
-    crops = sorted(data.glob("oai-crops/val/*/*"))[::2]
+    crops = sorted(data.glob("oai-crops/val/*/*"))[::4]
     # First, since a child's peak counts the memory of its parent.
     for count in (500, 5000):
         folder = Path(fresh())
@@ -71,7 +61,11 @@ def main(data: Path, scratch: Path) -> None:
     network = grader.bundle.network().requires_grad_(False)
     ours = len(crops) / seconds(lambda: predict(crops, fresh(), grader, report=False))
     bare = len(crops) / seconds(lambda: [network(batch) for batch in pairs.split(16)])
-    print(f"Crops without the report: {ours:.1f} knees/s; the bare network: {bare:.1f}; {ours / bare:.0%}")
+    network = fold_batch_norm(network)
+    with fast_convolutions(), torch.no_grad():
+        tuned = len(crops) / seconds(lambda: [network(batch) for batch in pairs.split(16)])
+    print(f"Crops without the report: {ours:.1f} knees/s")
+    print(f"  {ours / bare:.0%} of the bare network's {bare:.1f}; {ours / tuned:.0%} of its {tuned:.1f} when tuned")
     large_film(sorted(data.glob("whole-films/*"))[1], film := scratch / "film.dcm")
     taken = seconds(lambda: predict(film, fresh(), grader, report=False))
     print(f"3,000 × 3,000 DICOM with {len(grader(film))} knees: {taken:.2f} s")
