@@ -157,7 +157,9 @@ def _finish(results: Results) -> Summary:
     counts = Counter(row["status"] for entry in results.entries() for row in entry["rows"])
     report = write_report(results) if results.request["report"] else None
     (results.folder / ".finished").touch()
-    logger.info("%d graded, %d refused. For research use only.", counts["graded"], counts["refused"])
+    logger.info(
+        "Knees graded: %d. Knees or files refused: %d. For research use only.", counts["graded"], counts["refused"]
+    )
     logger.info("Table:  %s", results.table)
     if report:
         logger.info("Report: %s", report)

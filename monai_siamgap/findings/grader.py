@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -104,21 +105,32 @@ class Grader:
 
     def read(self, files: Iterable[File], explain: bool = False) -> Iterator[Reading]:
         """Each file's reading, in order. Only a few images are in memory at a time."""
-        for batch in self._finder.batches(files):
-            self._grade([finding for reading in batch for finding in reading.findings], explain)
-            yield from batch
+        batches = self._finder.batches(files)
+        batch: list[Reading] = []
+        # The network works in a thread while the next files are read. Reading stays here: it changes global logging.
+        with ThreadPoolExecutor(1) as thread:
+            while True:
+                # cuDNN's default precision, TF32, can move a probability by more than 0.001.
+                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    graded = thread.submit(self._grade, batch, explain)
+                    following = next(batches, None)
+                    graded.result()
+                yield from batch
+                if following is None:
+                    return
+                batch = following
 
     @cached_property
     def _gradcam(self) -> KneeGradCAM:
         return KneeGradCAM(self._network)
 
-    def _grade(self, findings: Sequence[Finding], explain: bool) -> None:
+    def _grade(self, batch: Sequence[Reading], explain: bool) -> None:
+        findings = [finding for reading in batch for finding in reading.findings]
         knees = [(finding, finding.crop) for finding in findings if finding.crop is not None]
         if not knees:
             return
         pairs = CutPatchPair(self._network.whole_crop)(torch.stack([crop for _, crop in knees]).to(self.device))
-        # cuDNN's default precision, TF32, can move a probability by more than 0.001.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False), fast_convolutions():
+        with torch.no_grad(), fast_convolutions():
             logits, heats = self._gradcam(pairs) if explain else (self._network(pairs), [None] * len(knees))
         for (finding, _), probabilities, heat in zip(knees, logits.softmax(1), heats, strict=True):
             if probabilities.isfinite().all():
