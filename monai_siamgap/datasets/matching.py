@@ -25,6 +25,12 @@ def _file_key(name: str) -> str:
     return identity((path.parent / stem(path)).as_posix()) if name else ""
 
 
+def _tails(key: str) -> set[str]:
+    """The ends of a full path, which may be another machine's."""
+    parts = key.split("/")
+    return {"/".join(parts[start:]) for start in range(1, len(parts))} if re.match(r"(\w:)?/", key) else set()
+
+
 def _patient_names(relative: Path, tagged: str) -> list[str]:
     """What may name a film's patient. Small numbers also count images and grades, so they come with conditions."""
     folders, name = list(relative.parts[:-1]), stem(relative)
@@ -46,7 +52,7 @@ class Labels:
 
     def __init__(self, rows: Iterable[Row]) -> None:
         self.rows = [row for row in rows if row.grade is not None]
-        self._by: dict[str, dict[str, list[Row]]] = {way: defaultdict(list) for way in ("file", "barcode", "patient")}
+        self._by: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         first: dict[tuple[str, ...], Row] = {}
         for row in self.rows:
             file, patient = _file_key(row["file"]), identity(row["patient"])
@@ -59,6 +65,7 @@ class Labels:
                 )
             for way, names in (
                 ("file", {file}),
+                ("tail", _tails(file)),
                 ("barcode", _barcodes(row)),
                 ("patient", set() if file else {patient}),
             ):
@@ -71,6 +78,7 @@ class Labels:
         files = [path.absolute(), relative, folder.name / relative, path.name]
         candidates = {
             "file": [_file_key(str(file)) for file in files],
+            "tail": [_file_key(str(folder.resolve().name / relative))],
             "barcode": [tags.get("AccessionNumber", ""), *re.findall(r"\d{7,}", str(relative))],
             "patient": _patient_names(relative, tags.get("PatientID", "")),
         }

@@ -7,6 +7,7 @@ from tests.support import dicom, save
 
 BY_PATIENT = Labels(Row(patient=name, side="R", grade="2") for name in ("1", "2", "P001", "9000001"))
 BY_FILE = Labels([Row(file="v1\\a", grade="1", patient="A"), Row(file="b.dcm", grade="2", patient="B")])
+BY_FULL_PATH = Labels([Row(file="D:\\Study\\Films\\v1\\a.dcm", grade="1", patient="A")])
 
 
 @pytest.mark.parametrize(
@@ -23,8 +24,10 @@ BY_FILE = Labels([Row(file="v1\\a", grade="1", patient="A"), Row(file="b.dcm", g
         (BY_FILE, "v1/a.png", "", "a"),
         (BY_FILE, "v2/a.png", "", ""),
         (BY_FILE, "converted/b.png", "", "b"),
+        (BY_FULL_PATH, "v1/a.dcm", "", "a"),
+        (BY_FULL_PATH, "a.dcm", "", ""),
     ],
 )
 def test_a_film_gets_only_its_own_patients_rows(tmp_path, labels, name, tagged, patient):
-    film = save(dicom(np.zeros((2, 2), np.uint8), PatientID=tagged), tmp_path / name)
-    assert labels.for_film(film, tmp_path)[1] == patient
+    film = save(dicom(np.zeros((2, 2), np.uint8), PatientID=tagged), tmp_path / "films" / name)
+    assert labels.for_film(film, tmp_path / "films")[1] == patient
