@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold
 
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
+KNEES_TO_CALIBRATE = 200
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Predictions:
 
     def best_temperature(self, log_prior: np.ndarray) -> float:
         """The temperature of least log-loss. A few knees may make a model less sure, but never surer."""
-        bounds = (0.5 if len(self.labels) >= 200 else 1.0, 10.0)
+        bounds = (0.5 if len(self.labels) >= KNEES_TO_CALIBRATE else 1.0, 10.0)
         return float(minimize_scalar(lambda value: self.tempered(value, log_prior).losses.mean(), bounds=bounds).x)
 
     def cross_calibrated(self, log_prior: np.ndarray) -> Self:

@@ -21,6 +21,7 @@ from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.findings.pictures import contact_sheet, overlay
 from monai_siamgap.networks.weights import mean_weights
 from monai_siamgap.training.evaluation import write_evaluation
+from monai_siamgap.training.metrics import KNEES_TO_CALIBRATE
 from monai_siamgap.training.run import Run
 from monai_siamgap.transforms import CROP_SIZE, CutPatchPair
 
@@ -72,6 +73,9 @@ class Publish:
             crossed = predictions.cross_calibrated(log_prior).intervals()["calibration_error"]
             facts = {"temperature": round(temperature, 4), "cross_validated_calibration_error": crossed}
             predictions = predictions.tempered(temperature, log_prior)
+            logger.info("The validation knees give a temperature of %.2f, which the figures below include", temperature)
+            if len(self.run.val) < KNEES_TO_CALIBRATE:
+                logger.warning("With only %d validation knees, the probabilities are rough", len(self.run.val))
         if rank():
             return
         summary = write_evaluation(predictions, self.run.val, "val", self.run.folder / "validation", **facts)
