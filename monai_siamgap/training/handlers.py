@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -58,28 +59,31 @@ class Curriculum:
 class Progress:
     """Shows the loss and the time left, and stops a run whose loss is not finite.
 
-    The loss is summed on the device and read once in ``interval`` steps, so that a step does not wait for it.
+    The loss is summed on the device and read once a second, so that a step does not wait for it.
 
     Args:
         curriculum: its later steps are larger and slower, which the time left allows for.
-        interval: steps between readings.
     """
 
-    def __init__(self, curriculum: Curriculum, interval: int = 10) -> None:
-        self.curriculum, self.interval = curriculum, interval
+    def __init__(self, curriculum: Curriculum) -> None:
+        self.curriculum = curriculum
 
     def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._plan)
         engine.add_event_handler(Events.EPOCH_STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._step)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._close)
+
+    def _plan(self, engine: Any) -> None:
+        steps = range(1, engine.state.max_epochs * engine.state.epoch_length + 1)
+        self._work = [0, *accumulate(self.curriculum.at(step, engine.state) ** 2 for step in steps)]
 
     def _open(self, engine: Any) -> None:
         state = engine.state
         self._name = f"Epoch {state.epoch}/{state.max_epochs}"
         self._loss, self._steps = torch.zeros((), device=state.device), 0
-        self._began = self._logged = time.monotonic()
-        steps = range(state.iteration + 1, state.max_epochs * state.epoch_length + 1)
-        self._work = torch.tensor([self.curriculum.at(step, state) ** 2 for step in steps]).cumsum(0)
+        self._began = self._read = self._logged = time.monotonic()
+        self._first = state.iteration
         layout = "{l_bar}{bar}| {n}/{total}{postfix}"
         self._bar = tqdm(
             desc=self._name, total=state.epoch_length, leave=False, disable=rank() > 0 or None, bar_format=layout
@@ -90,8 +94,9 @@ class Progress:
         self._loss += state.output["loss"].detach()
         self._steps += 1
         self._bar.update()
-        if self._steps % self.interval and self._steps < state.epoch_length:
+        if time.monotonic() - self._read < 1 and self._steps < state.epoch_length:
             return
+        self._read = time.monotonic()
         state.metrics["train_loss"] = loss = self._loss.item() / self._steps
         if not math.isfinite(loss):
             raise UserError(f"the loss is not finite in epoch {state.epoch}; start again with a lower --learning_rate")
@@ -107,8 +112,8 @@ class Progress:
         logger.info("%s: %s; %s", self._name, ", ".join(figures), self._time_left())
 
     def _time_left(self) -> str:
-        share_done = float(self._work[self._steps - 1] / self._work[-1])
-        return f"about {tqdm.format_interval((time.monotonic() - self._began) * (1 / share_done - 1))} left"
+        began, now, end = (self._work[step] for step in (self._first, self._first + self._steps, -1))
+        return f"about {tqdm.format_interval((time.monotonic() - self._began) * (end - now) / (now - began))} left"
 
 
 class CollectPredictions:
