@@ -4,21 +4,16 @@ python -m scripts.make_weights DATASET [--work DIR] [--first BUNDLE]. The same c
 """
 
 import argparse
-import csv
 import json
 import logging
 import shutil
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from monai_siamgap import Bundle
-from monai_siamgap.datasets import Cohort
 from monai_siamgap.files import write_json
-from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.training.metrics import Predictions, interval
 from monai_siamgap.workflow import run_config
+from scripts.comparing import difference, read_evaluation
 
 SIZE_LIMIT = 25_000_000  # the model zoo's
 # The second toughening differs from the first, since unlike runs gain most by being averaged.
@@ -33,17 +28,10 @@ _SECOND_TOUGHENING = {
 _MEASURED = ("monai_version", "pytorch_version", "numpy_version", "eval_metrics", "validation", "training")
 
 
-def validation_of(run: Path, cohort: Cohort) -> Predictions:
-    with (run / "validation" / "knees.csv").open(newline="") as stream:
-        rows = [[float(row[f"p_kl{grade}"]) for grade in KL_GRADES] for row in csv.DictReader(stream)]
-    return Predictions.of(torch.tensor(rows).log(), cohort.records("val"), cohort.grades)
-
-
-def choose(teacher: Path, student: Path, cohort: Cohort) -> Path:
+def choose(teacher: Path, student: Path, dataset: Path) -> Path:
     """The paper's network, unless the teacher fits and its validation log-loss is clearly lower."""
-    taught, learnt = validation_of(teacher, cohort), validation_of(student, cohort)
-    gaps = learnt.losses - taught.losses
-    gap = interval(gaps.mean(), [gaps[knees].mean() for knees in taught.resamples()])
+    learnt, taught = (read_evaluation(run / "validation", dataset) for run in (student, teacher))
+    gap = difference(learnt, taught, "log_loss")
     print("Student's log-loss minus teacher's:", json.dumps(gap))
     return teacher if gap["low"] > 0 and Bundle(teacher).weights.stat().st_size <= SIZE_LIMIT else student
 
@@ -78,7 +66,7 @@ def main() -> None:
     tough = train("tough", "toughen.yaml", bundle_root=first)
     teacher = train("teacher", "toughen.yaml", bundle_root=first, average_with=str(tough), **_SECOND_TOUGHENING)
     student = train("student", "distill.yaml", teachers=str(first))
-    ship(choose(teacher, student, Cohort(options.dataset)))
+    ship(choose(teacher, student, options.dataset))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from monai_siamgap.datasets import Cohort
 from monai_siamgap.findings.pictures import contact_sheet, overlay
 from monai_siamgap.training.tracking import MlflowClient, open_experiment
 from monai_siamgap.workflow import run_config
+from scripts.comparing import difference, read_evaluation
 
 # The paper's accuracy in %, with GAP and with GMP, by pooled levels
 TABLE_III = {
@@ -48,7 +49,8 @@ PUBLISHED: dict[str, tuple[float, ...]] = {
     for levels, accuracies in TABLE_III.items()
     for pooling, accuracy in zip(("gap", "gmp"), accuracies, strict=True)
 }
-PUBLISHED |= {"gap-1234": (88.75, 85.76)} | TABLE_IV
+PROPOSED = "gap-1234"
+PUBLISHED |= {PROPOSED: (88.75, 85.76)} | TABLE_IV
 EXPERIMENT = "monai-siamgap"
 
 
@@ -73,22 +75,23 @@ def train_and_score(row: str, dataset: Path, output: Path, protocol: dict[str, A
         run_config(Bundle(folder), "train.yaml", "evaluate.yaml", dataset_dir=dataset, output_dir=folder / "score")
 
 
-def table(output: Path) -> str:
-    """Every row of both tables, with ours beside the paper's where it has been run."""
-    lines = ["| Row | Paper: accuracy | F1 | Split | Accuracy | Balanced accuracy | F1 | AUC |", "| --- " * 8 + "|"]
+def table(dataset: Path, output: Path) -> str:
+    """Every row of both tables, with ours beside the paper's where it has been run. All figures are in %."""
+    header = ["Row", "Paper: accuracy", "F1", "Split", "Accuracy", "Balanced accuracy", "F1", "AUC"]
+    lines = [[*header, f"AUC minus {PROPOSED}'s, paired"], ["---"] * 9]
+    scores = {row: output / row / "score" for row in PUBLISHED if (output / row / "score" / "metrics.json").is_file()}
     for row, published in PUBLISHED.items():
-        cells = [row, f"{published[0]:.2f}", f"{published[1]:.2f}" if published[1:] else ""]
-        if (file := output / row / "score" / "metrics.json").is_file():
-            score = json.loads(file.read_bytes())
-            figures = (score["metrics"][f"early_oa_{name}"] for name in ("accuracy", "balanced_accuracy", "f1", "auc"))
-            cells += [
-                score["split"],
-                *(f"{100 * it['value']:.1f} ({100 * it['low']:.1f} to {100 * it['high']:.1f})" for it in figures),
-            ]
-        else:
-            cells += ["not run", "", "", "", ""]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+        cells = [row, f"{published[0]:.2f}", f"{published[1]:.2f}" if published[1:] else "", "not run"]
+        if row in scores:
+            score = json.loads((scores[row] / "metrics.json").read_bytes())
+            figures = [score["metrics"][f"early_oa_{name}"] for name in ("accuracy", "balanced_accuracy", "f1", "auc")]
+            if PROPOSED in scores and row != PROPOSED:
+                ours, proposed = (read_evaluation(scores[name], dataset) for name in (row, PROPOSED))
+                figures.append(difference(ours, proposed, "early_oa_auc"))
+            cells[-1] = score["split"]
+            cells += [f"{100 * it['value']:.1f} ({100 * it['low']:.1f} to {100 * it['high']:.1f})" for it in figures]
+        lines.append(cells + [""] * (9 - len(cells)))
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def side_by_side(rows: list[str], dataset: Path, output: Path) -> Image.Image:
@@ -131,14 +134,14 @@ def main(arguments: list[str] | None = None) -> None:
         for row in options.rows:
             tags = {"mlflow.runName": row, "mlflow.parentRunId": parent}
             train_and_score(row, options.dataset, options.output, protocol | {"mlflow_tags": tags})
-        (options.output / "tables.md").write_text(table(options.output))
+        (options.output / "tables.md").write_text(printed := table(options.dataset, options.output))
         side_by_side(options.rows, options.dataset, options.output).save(options.output / "gradcam.png")
         for name in ("tables.md", "gradcam.png"):
             client.log_artifact(parent, str(options.output / name))
         status = "FINISHED"
     finally:
         client.set_terminated(parent, status)
-    print(table(options.output))
+    print(printed)
 
 
 if __name__ == "__main__":
