@@ -1,9 +1,10 @@
 """The validation figures again, with each crop cut or saved differently, through the whole of ``siamgap predict``.
 
-python -m scripts.measure_robustness DATASET [--bundle DIR]
+python -m scripts.measure_robustness DATASET [--bundle DIR] [--only WORD]
 """
 
 import argparse
+import io
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +37,14 @@ def gamma(exponent: float) -> Change:
     return lambda crop: crop.point(lambda grey: round(255 * (grey / 255) ** exponent))
 
 
+def jpeg(quality: int) -> Change:
+    def change(crop: Image.Image) -> Image.Image:
+        crop.save(saved := io.BytesIO(), "JPEG", quality=quality)
+        return Image.open(saved)
+
+    return change
+
+
 CHANGES: dict[str, Change] = {
     "Unchanged": Image.Image.copy,
     "Shifted 5 % across": warp(across=0.05),
@@ -45,7 +54,8 @@ CHANGES: dict[str, Change] = {
     "Scaled by −10 %": warp(scale=0.9),
     "Rotated by 5°": warp(degrees=5),
     "Resized to 224 px": lambda crop: crop.resize((224, 224)),
-    "JPEG at quality 75": Image.Image.copy,
+    "JPEG at quality 98": jpeg(98),
+    "JPEG at quality 75": jpeg(75),
     "Inverted": ImageOps.invert,
     "Gamma 0.6": gamma(0.6),
     "Gamma 1.6": gamma(1.6),
@@ -56,6 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--bundle", type=Path)
+    parser.add_argument("--only", default="", metavar="WORD", help="only the changes whose names have this word")
     options = parser.parse_args()
     grader = Grader(options.bundle)
     grades = grader.bundle.grades
@@ -64,16 +75,19 @@ def main() -> None:
 
     print("| Change | Refused | KL-0 against KL-2 | Points gained (95 %) | AUC | Five grades | Quadratic κ |")
     print("| --- " * 7 + "|")
-    unchanged = None
+    unchanged, probabilities = None, {}
     for name, change in CHANGES.items():
+        if name != "Unchanged" and options.only not in name:
+            continue
         with tempfile.TemporaryDirectory() as folder:
-            files = [Path(folder, f"{index}.{'jpg' if 'JPEG' in name else 'bmp'}") for index in range(len(records))]
+            files = [Path(folder, f"{index}.bmp") for index in range(len(records))]
             for file, record in zip(files, records, strict=True):
-                change(Image.open(record["image"]).convert("L")).save(file, quality=75)
+                change(Image.open(record["image"]).convert("L")).save(file)
             answers = [reading.findings[0].probabilities for reading in grader.read(files)]
         graded = np.array([bool(answer) for answer in answers])
         logits = torch.tensor([[answer.get(grade, 1.0) for grade in grades] for answer in answers]).log()
         predictions = Predictions.of(logits, records, grades)
+        probabilities[name] = np.where(graded[:, None], predictions.probabilities, np.nan)
         # A refused knee counts as wrong in both accuracies; AUC and kappa are of the graded ones.
         truth, score = predictions.early_oa()
         right = np.zeros(len(records))
@@ -87,6 +101,15 @@ def main() -> None:
             f"| {gain['value']:+.1f} ({gain['low']:+.1f} to {gain['high']:+.1f}) | {figures['early_oa_auc']:.3f} "
             f"| {100 * figures['accuracy'] * graded.mean():.1f} % | {figures['quadratic_kappa']:.3f} |",
             flush=True,
+        )
+    before = probabilities.pop("Unchanged")
+    for name, after in probabilities.items():
+        moves = np.abs(after - before).max(1)
+        both = np.isfinite(moves)
+        print(
+            f"{name}, on {both.sum()} knees: a probability moves by {np.median(moves[both]):.3f} at the median and "
+            f"{moves[both].max():.3f} at most, and by over 0.03 for {(moves > 0.03).sum()}; "
+            f"{(after.argmax(1) != before.argmax(1))[both].sum()} grades change"
         )
 
 
