@@ -1,11 +1,13 @@
 """Grading a cohort: files and folders in, a table and a report out."""
 
+import json
 import logging
 import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +15,14 @@ from tqdm import tqdm
 
 from monai_siamgap.devices import keep_freed_memory
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import walk
+from monai_siamgap.files import walk, write_json
 from monai_siamgap.findings.grader import File, Grader
 from monai_siamgap.findings.report import PICTURES, save_pictures, write_report
 from monai_siamgap.findings.results import JOURNAL, Results, key_of, read_journal, stamp_of
 
 logger = logging.getLogger(__name__)
+
+_FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
 
 
 class Summary(NamedTuple):
@@ -40,6 +44,8 @@ def predict(
     shard: tuple[int, int] = (1, 1),
 ) -> Summary:
     """Grade every knee in some files and folders. Called again, it goes on with the files that have no row yet.
+
+    For speed, it has glibc keep freed memory, for the rest of the process.
 
     Args:
         inputs: files, and folders to search at any depth.
@@ -78,7 +84,7 @@ def predict(
             if dicom:
                 write_dicom_results(reading, grader.bundle.version, folder / "dicom", key)
             results.add(entry)
-        return _finish(results)
+        return _finish(results, list(map(key_of, files)))
 
 
 @dataclass
@@ -106,23 +112,28 @@ def merge(shards: Sequence[File], output: File) -> Summary:
     """
     folders = [Path(shard) for shard in shards]
     for folder in folders:
-        if not (folder / ".finished").is_file():
+        if not (folder / _FINISHED).is_file():
             raise UserError(f"{folder} holds no finished shard; run its command to the end")
+    folders.sort(key=lambda folder: next(read_journal(folder))["shard"])
     requests = [next(read_journal(folder)) for folder in folders]
-    found = sorted(request.pop("shard") for request in requests)
+    found = [request.pop("shard") for request in requests]
     if found != [[number, len(folders)] for number in range(1, len(folders) + 1)]:
         raise UserError(f"give each of the N shards once, not {', '.join(f'{k}/{n}' for k, n in found)}")
     if any(request != requests[0] for request in requests):
         raise UserError("the shards differ in their inputs, model or options")
-    entries = {entry["key"]: entry for folder in folders for entry in list(read_journal(folder))[1:]}
+    cohort, *others = (json.loads((folder / _FINISHED).read_bytes()) for folder in folders)
+    if any(other != cohort for other in others):
+        raise UserError("the input's files changed between the shards; run each shard's command again to catch up")
+    entries = [{entry["key"]: entry for entry in list(read_journal(folder))[1:]} for folder in folders]
     with Results(Path(output), requests[0] | {"shard": [1, 1]}) as results:
         for source in (folder / name for folder in folders for name in (PICTURES, "dicom")):
             if source.is_dir():
                 shutil.copytree(source, results.folder / source.name, dirs_exist_ok=True)
         done = {entry["key"] for entry in results.entries()}
-        for key in sorted(entries.keys() - done, key=lambda key: Path(entries[key]["rows"][0]["file"])):
-            results.add(entries[key])
-        return _finish(results)
+        for key, own in zip(cohort, cycle(entries)):
+            if key not in done:
+                results.add(own[key])
+        return _finish(results, cohort)
 
 
 def find_files(inputs: Iterable[str], output: Path) -> list[str]:
@@ -145,18 +156,23 @@ def find_files(inputs: Iterable[str], output: Path) -> list[str]:
 
 
 def _unfinished(files: list[str], results: Results) -> list[str]:
-    (results.folder / ".finished").unlink(missing_ok=True)
+    """The files without a row, and the refused ones that have been mended."""
+    (results.folder / _FINISHED).unlink(missing_ok=True)
+    graded = {entry["key"] for entry in results.entries() if any(row["status"] == "graded" for row in entry["rows"])}
     stamps = {entry["key"]: entry["stamp"] for entry in results.entries()}
-    for file in files:
-        if stamps.get(key_of(file)) not in (None, stamp_of(file)):
-            raise UserError(f"{file} has changed since it got its row in {results.table}; choose another output folder")
-    return [file for file in files if key_of(file) not in stamps]
+    changed = {key_of(file): file for file in files if stamps.get(key_of(file)) not in (None, stamp_of(file))}
+    for key, file in changed.items():
+        if key in graded:
+            raise UserError(f"{file} has changed since it was graded in {results.table}; choose another output folder")
+    if changed:
+        results.forget(changed)
+    return [file for file in files if key_of(file) not in stamps or key_of(file) in changed]
 
 
-def _finish(results: Results) -> Summary:
+def _finish(results: Results, cohort: list[str]) -> Summary:
     counts = Counter(row["status"] for entry in results.entries() for row in entry["rows"])
     report = write_report(results) if results.request["report"] else None
-    (results.folder / ".finished").touch()
+    write_json(results.folder / _FINISHED, cohort)
     logger.info(
         "Knees graded: %d. Knees or files refused: %d. For research use only.", counts["graded"], counts["refused"]
     )

@@ -1,7 +1,7 @@
 """An output folder of ``siamgap predict``, which grows file by file and survives a kill at any moment.
 
 The journal is the record: a first line that says what was asked, then a line for each finished file.
-``predictions.csv`` is only ever appended to, with what the journal has and it lacks.
+``predictions.csv`` follows it: what the journal has and the table lacks is appended.
 """
 
 import csv
@@ -9,7 +9,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -79,6 +79,14 @@ class Results:
         """Record a finished file."""
         _append(self._journal, json.dumps(entry).encode() + b"\n")
         _append(self.table, _csv(entry["rows"]))
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Take some files' rows out."""
+        kept = [self.request, *(entry for entry in self.entries() if entry["key"] not in keys)]
+        self.table.unlink()  # first, or a kill would leave a table that looks edited
+        with atomic(self._journal) as partial:
+            partial.write_text("".join(json.dumps(line) + "\n" for line in kept))
+        self._catch_up()
 
     def _catch_up(self) -> None:
         if not self._journal.is_file():

@@ -2,11 +2,13 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.cli import main
+from monai_siamgap.findings.cohort import merge
 from monai_siamgap.findings.results import JOURNAL
 from tests.support import SIAMGAP, dicom, grey, read_rows, save, wait_for
 
@@ -116,6 +118,26 @@ def test_shards_merge_into_the_whole(quick, films, tmp_path):
     assert main(["merge", "part3", "part1", "part2", "--output", "merged"]) == 0
     assert [(it["file"], it["grade"]) for it in table("merged")] == [(it["file"], it["grade"]) for it in table("whole")]
     assert len(list(tmp_path.glob("merged/report_files/*"))) == len(list(tmp_path.glob("whole/report_files/*"))) == 30
+
+
+def test_shards_of_a_folder_that_grew_merge_only_once_they_have_caught_up(quick, films, tmp_path):
+    predict(films, "part1", quick, report=False, shard=(1, 2))
+    shutil.copy(next(tmp_path.glob("films/1/*")), tmp_path / "films/0/0.png")
+    predict(films, "part2", quick, report=False, shard=(2, 2))
+    with pytest.raises(UserError, match="changed between the shards"):
+        merge(["part1", "part2"], "merged")
+    predict(films, "part1", quick, report=False, shard=(1, 2))
+    merge(["part1", "part2"], "merged")
+    assert [row["file"] for row in table("merged")] == sorted(map(str, Path("films").glob("*/*")))
+
+
+def test_a_refused_file_is_read_again_once_it_is_mended(quick, films, tmp_path):
+    (broken := tmp_path / "films/0/0.png").touch()
+    assert predict(films, "out", quick, report=False)[:2] == (10, 1)
+    earlier = table("out")[1:]
+    shutil.copy(next(tmp_path.glob("films/1/*")), broken)
+    assert predict(films, "out", quick, report=False)[:2] == (11, 0)
+    assert table("out")[:-1] == earlier
 
 
 def test_the_exit_status_tells_the_outcomes_apart_and_no_name_leaks(crops, tmp_path, capfd):
