@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="siamgap",
         description="Kellgren-Lawrence grades for knee radiographs. For research, not diagnosis.",
-        epilog="Exit status: 0 all done; 3 some files, knees or rows refused; 1 or 2 could not run.",
+        epilog="Exit status: 0 all done; 3 some files, knees or rows refused; 1 or 2 could not run; 130 stopped.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -113,5 +113,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return COULD_NOT_RUN
     except KeyboardInterrupt:
-        print("Stopped.", file=sys.stderr)
+        advice = " The same command continues from here." if options.function is _predict else ""
+        print(f"Stopped.{advice}", file=sys.stderr)
         return INTERRUPTED

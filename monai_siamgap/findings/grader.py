@@ -101,11 +101,11 @@ class Grader:
 
     def __call__(self, file: File, explain: bool = False) -> list[Finding]:
         """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
-        return next(self.read([file], explain)).findings
+        return next(self.read(file, explain)).findings
 
-    def read(self, files: Iterable[File], explain: bool = False) -> Iterator[Reading]:
+    def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[Reading]:
         """Each file's reading, in order. Only a few images are in memory at a time."""
-        batches = self._finder.batches(files)
+        batches = self._finder.batches([files] if isinstance(files, str | os.PathLike) else files)
         batch: list[Reading] = []
         # The network works in a thread while the next files are read. Reading stays here: it changes global logging.
         with ThreadPoolExecutor(1) as thread:
