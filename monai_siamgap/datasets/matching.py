@@ -1,5 +1,6 @@
 """Which rows of a label table belong to which film, and to which of its knees."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,10 +26,12 @@ def _file_key(name: str) -> str:
     return identity((path.parent / stem(path)).as_posix()) if name else ""
 
 
-def _tails(key: str) -> set[str]:
-    """The ends of a full path, which may be another machine's."""
-    parts = key.split("/")
-    return {"/".join(parts[start:]) for start in range(1, len(parts))} if re.match(r"(\w:)?/", key) else set()
+def _tails(name: str) -> set[str]:
+    """The ends of another machine's full path. One that exists here names that file alone."""
+    if not re.match(r"(\w:)?[/\\]", name) or os.path.lexists(name):
+        return set()
+    parts = _file_key(name).split("/")
+    return {"/".join(parts[start:]) for start in range(1, len(parts))}
 
 
 def _patient_names(relative: Path, tagged: str) -> list[str]:
@@ -65,7 +68,7 @@ class Labels:
                 )
             for way, names in (
                 ("file", {file}),
-                ("tail", _tails(file)),
+                ("tail", _tails(row["file"])),
                 ("barcode", _barcodes(row)),
                 ("patient", set() if file else {patient}),
             ):
@@ -85,6 +88,8 @@ class Labels:
         for way, names in candidates.items():
             found = [self._by[way][name] for name in dict.fromkeys(map(identity, names)) if name in self._by[way]]
             if way == "patient" and (len(found) > 1 or self._is_another_visit(found, tags, relative)):
+                break
+            if way == "tail" and len({_file_key(row["file"]) for rows in found for row in rows}) > 1:
                 break
             if found:
                 return found[0], identity(found[0][0]["patient"] or tags.get("PatientID", "")) or patient_of(path)

@@ -31,3 +31,9 @@ BY_FULL_PATH = Labels([Row(file="D:\\Study\\Films\\v1\\a.dcm", grade="1", patien
 def test_a_film_gets_only_its_own_patients_rows(tmp_path, labels, name, tagged, patient):
     film = save(dicom(np.zeros((2, 2), np.uint8), PatientID=tagged), tmp_path / "films" / name)
     assert labels.for_film(film, tmp_path / "films")[1] == patient
+
+
+def test_a_folder_of_the_same_name_does_not_lend_its_grades(tmp_path):
+    ours, theirs = (save(dicom(np.zeros((2, 2), np.uint8)), tmp_path / site / "films/1.dcm") for site in "AB")
+    for names in ([str(theirs)], ["D:/A/films/1.dcm", "D:/B/films/1.dcm"]):
+        assert Labels(Row(file=name, grade="2") for name in names).for_film(ours, ours.parent) == ([], "")
