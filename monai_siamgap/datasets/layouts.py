@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from monai_siamgap.anatomy.sides import split_side, stem
 from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, identity, read_table
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, walk
 from monai_siamgap.grades import parse_grade
 from monai_siamgap.radiographs.reading import is_image
-from monai_siamgap.radiographs.sides import split_side, stem
 
 PARTS = ("train", "val", "test")
 _PART_NAMES = {part: part for part in PARTS} | {"training": "train", "valid": "val", "validation": "val"}

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from monai_siamgap.anatomy.sides import stem
 from monai_siamgap.datasets.layouts import patient_of
 from monai_siamgap.datasets.tables import Row, identity
 from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_header
-from monai_siamgap.radiographs.sides import stem
 
 
 def _barcodes(row: Row) -> set[str]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from monai_siamgap.anatomy.locator import KneeLocator, Sighting
+from monai_siamgap.anatomy.sides import knee_sides
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.devices import choose_device, fast_convolutions
 from monai_siamgap.errors import Refusal
@@ -16,8 +18,6 @@ from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.locator import KneeLocator, Sighting
-from monai_siamgap.radiographs.sides import knee_sides
 from monai_siamgap.transforms import CROP_SIZE, CutPatchPair, StandardizeCrop
 
 MIN_KNEE_PIXELS = 96

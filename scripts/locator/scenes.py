@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.networks.locator import (
+from monai_siamgap.anatomy.networks import (
     EXAMINER_WINDOW,
     JOINT_ROW,
     KNEE,

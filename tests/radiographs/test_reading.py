@@ -11,11 +11,11 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
+from monai_siamgap.anatomy.sides import knee_sides
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.sides import knee_sides
 from tests.radiographs.formats import FORMATS
 from tests.support import dicom, save
 

@@ -1,0 +1,1 @@
+"""Finding the knees on a film, and their sides."""
