@@ -6,11 +6,22 @@ from typing import Any
 
 import torch
 
+from monai_siamgap.errors import Refusal
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
 
-COLUMNS = ("file", "status", "reason", "side", "side_source", "grade", *PROBABILITY_COLUMNS, *Box._fields)
+COLUMNS = (
+    "file",
+    "status",
+    "reason",
+    "side",
+    "side_source",
+    "grade",
+    *PROBABILITY_COLUMNS,
+    *Box._fields,
+    "reason_code",
+)
 UNCERTAIN_BELOW = 0.2
 """A knee needs a second look if its two likeliest grades differ by less than this in probability."""
 
@@ -21,7 +32,7 @@ class Finding:
 
     Attributes:
         file: the path as given.
-        reason: why there is no grade; empty if there is one.
+        refusal: why there is no grade, if there is none.
         side: ``R``, ``L`` or empty.
         side_source: what says so.
         probabilities: of each KL grade that the model knows.
@@ -31,13 +42,23 @@ class Finding:
     """
 
     file: str
-    reason: str = ""
+    refusal: Refusal | None = None
     side: str = ""
     side_source: str = ""
     probabilities: dict[int, float] = field(default_factory=dict)
     box: Box | None = None
     crop: torch.Tensor | None = field(default=None, repr=False)
     heat: torch.Tensor | None = field(default=None, repr=False)
+
+    @property
+    def reason(self) -> str:
+        """The refusal's cause and remedy; empty for a graded knee."""
+        return self.refusal.reason if self.refusal else ""
+
+    @property
+    def reason_code(self) -> str:
+        """The refusal's :class:`ReasonCode`; empty for a graded knee."""
+        return self.refusal.code.value if self.refusal else ""
 
     @property
     def grade(self) -> int | None:
@@ -59,6 +80,7 @@ class Reading:
         for it in self.findings:
             row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"file": it.file, "reason": it.reason, "grade": it.grade}
             row |= {"status": "refused" if it.reason else "graded", "side": it.side, "side_source": it.side_source}
+            row["reason_code"] = it.reason_code
             if it.probabilities:
                 cells = probability_cells(list(it.probabilities), it.probabilities.values())
                 row |= dict(zip(PROBABILITY_COLUMNS, cells, strict=True))

@@ -12,7 +12,7 @@ from monai_siamgap.anatomy.locator import KneeLocator, Sighting
 from monai_siamgap.anatomy.sides import knee_sides
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.devices import choose_device, fast_convolutions
-from monai_siamgap.errors import Refusal
+from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.findings.finding import Finding, Reading
 from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.networks.weights import fold_batch_norm
@@ -52,7 +52,7 @@ class KneeFinder:
             try:
                 batch.append(Reading(Path(file), read_radiograph(file), [Finding(os.fspath(file))]))
             except Refusal as refusal:
-                batch.append(Reading(Path(file), None, [Finding(os.fspath(file), str(refusal))]))
+                batch.append(Reading(Path(file), None, [Finding(os.fspath(file), Refusal(*refusal.args))]))
             pixels = sum(reading.film.pixels.size for reading in batch if reading.film)
             if not index or len(batch) == _BATCH_FILES or pixels > _BATCH_PIXELS:  # the first result comes at once
                 yield self._find(batch)
@@ -68,17 +68,17 @@ class KneeFinder:
             file = reading.findings[0].file
             sides = knee_sides(film, reading.path, [knee.box for knee in knees])
             findings = [self._cut(file, film, knee, *side) for knee, side in zip(knees, sides, strict=True)]
-            reading.findings = findings or [Finding(file, NO_KNEE)]
+            reading.findings = findings or [Finding(file, Refusal(ReasonCode.NO_KNEE, NO_KNEE))]
         return batch
 
     def _cut(self, file: str, film: Radiograph, knee: Sighting, side: str, side_source: str) -> Finding:
         finding, whole = Finding(file, side=side, side_source=side_source, box=knee.box), Box.whole(film.pixels)
         if knee.is_replaced:
-            finding.reason = REPLACED
+            finding.refusal = Refusal(ReasonCode.REPLACED, REPLACED)
         elif knee.box.part(*_JOINT).share_in(whole) < 0.95:
-            finding.reason = CUT_OFF
+            finding.refusal = Refusal(ReasonCode.CUT_OFF, CUT_OFF)
         elif knee.box.width < MIN_KNEE_PIXELS:
-            finding.reason = TOO_SMALL
+            finding.refusal = Refusal(ReasonCode.TOO_SMALL, TOO_SMALL)
         else:
             finding.crop = StandardizeCrop()(film.pixels if knee.box == whole else knee.box.cut(film.pixels, CROP_SIZE))
         return finding
@@ -137,4 +137,6 @@ class Grader:
                 finding.probabilities = dict(zip(self.bundle.grades, probabilities.tolist(), strict=True))
                 finding.heat = heat
             else:
-                finding.reason = "the model's output is not finite; its weights are damaged"
+                finding.refusal = Refusal(
+                    ReasonCode.MODEL_FAILED, "the model's output is not finite; reinstall its bundle"
+                )

@@ -9,7 +9,7 @@ from monai.inferers import Inferer
 from monai.transforms import MapTransform
 
 from monai_siamgap.bundles import Bundle
-from monai_siamgap.errors import Refusal, UserError
+from monai_siamgap.errors import UserError
 from monai_siamgap.findings.grader import KneeFinder
 
 
@@ -17,7 +17,7 @@ class LoadKneed(MapTransform):
     """Replace the path of a film of one knee with that knee's standard crop.
 
     Raises:
-        Refusal: if the film has no knee to grade, or more than one.
+        UserError: if the film has no knee to grade, or more than one.
     """
 
     def __init__(self, keys: KeysCollection, bundle: str) -> None:
@@ -29,9 +29,9 @@ class LoadKneed(MapTransform):
         for key in self.key_iterator(data):
             ((reading,),) = self._finder.batches([data[key]])
             if len(reading.findings) > 1:
-                raise Refusal("the film shows several knees; use siamgap predict, or the Label app of monai-siamgap")
-            if reading.findings[0].crop is None:
-                raise Refusal(reading.findings[0].reason)
+                raise UserError("the film shows several knees; use siamgap predict, or the Label app of monai-siamgap")
+            if reading.findings[0].refusal:
+                raise reading.findings[0].refusal
             loaded[key] = reading.findings[0].crop
         return loaded
 

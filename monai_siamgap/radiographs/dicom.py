@@ -12,7 +12,7 @@ import pydicom
 from pydicom import Dataset
 from pydicom.uid import ImplicitVRLittleEndian, JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1
 
-from monai_siamgap.errors import Refusal
+from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
 
 try:
@@ -73,18 +73,22 @@ def read_dicom(path: Path) -> Radiograph:
 
 def _check_tags(header: Dataset) -> None:
     if header.get("ManufacturerModelName") == PRODUCT:
-        raise Refusal("this is a result of monai-siamgap, not a radiograph; give the source image")
+        raise Refusal(
+            ReasonCode.OWN_RESULT, "this is a result of monai-siamgap, not a radiograph; give the source image"
+        )
     modality = str(header.get("Modality") or "").upper()
     if modality not in _RADIOGRAPHY:
-        raise Refusal(f"the DICOM modality is {modality[:16]}, not a radiograph; give a CR or DX image")
+        raise Refusal(
+            ReasonCode.MODALITY, f"the DICOM modality is {modality[:16]}, not a radiograph; give a CR or DX image"
+        )
     if not header.get("Rows"):
-        raise Refusal("the DICOM file holds no image, or is cut short")
+        raise Refusal(ReasonCode.DAMAGED, "the DICOM file holds no image, or is cut short")
     views = [header.get("ViewPosition"), *(code.get("CodeMeaning") for code in header.get("ViewCodeSequence") or ())]
     words = set(re.findall("[A-Z]+", " ".join(str(view).upper() for view in views if view)))
     if words & _SIDE_VIEWS:
-        raise Refusal("the DICOM tags say lateral view; give a frontal (AP or PA) film")
+        raise Refusal(ReasonCode.VIEW, "the DICOM tags say lateral view; give a frontal (AP or PA) film")
     if words & _SKYLINE_VIEWS:
-        raise Refusal("the DICOM tags say skyline view; give a frontal (AP or PA) film")
+        raise Refusal(ReasonCode.VIEW, "the DICOM tags say skyline view; give a frontal (AP or PA) film")
 
 
 def _decode(path: Path) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from monai_siamgap.errors import Refusal
+from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.radiograph import TOO_LARGE, Radiograph, check_size, to_grey
 
 
@@ -17,9 +17,11 @@ def read_picture(stream: BinaryIO) -> Radiograph:
     try:
         opened = Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
     except UnidentifiedImageError as error:
-        raise Refusal("not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA") from error
+        raise Refusal(
+            ReasonCode.UNSUPPORTED, "not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA"
+        ) from error
     except Image.DecompressionBombError as error:
-        raise Refusal(TOO_LARGE) from error
+        raise Refusal(ReasonCode.TOO_LARGE, TOO_LARGE) from error
     with opened:
         # A camera's JPEG counts its preview as a second frame.
         check_size((opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)))
@@ -35,6 +37,8 @@ def _deep_colour(opened: Image.Image, file: str) -> np.ndarray:
     import itk  # takes seconds, which only these files should pay
 
     if opened.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        raise Refusal("16-bit colour with an EXIF rotation cannot be read; save the image as greyscale")
+        raise Refusal(
+            ReasonCode.UNSUPPORTED, "16-bit colour with an EXIF rotation cannot be read; save the image as greyscale"
+        )
     reader = (itk.PNGImageIO if opened.format == "PNG" else itk.TIFFImageIO).New()
     return to_grey(itk.array_from_image(itk.imread(file, itk.VariableLengthVector[itk.F], imageio=reader)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monai_siamgap.errors import Refusal
+from monai_siamgap.errors import ReasonCode, Refusal
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -20,11 +20,11 @@ def check_size(shape: Sequence[int]) -> None:
     """Refuse an image from its header's rows, columns and any further axes, before its pixels are decoded."""
     rows, columns, *frames = (int(length) for length in shape)
     if any(length > 1 for length in frames):
-        raise Refusal("the file holds several slices or frames; give one radiograph a file")
+        raise Refusal(ReasonCode.SEVERAL_FRAMES, "the file holds several slices or frames; give one radiograph a file")
     if rows * columns > MAX_PIXELS:
-        raise Refusal(TOO_LARGE)
+        raise Refusal(ReasonCode.TOO_LARGE, TOO_LARGE)
     if min(rows, columns) < MIN_SIDE:
-        raise Refusal(f"the image is too small ({columns} × {rows} px); export it at full size")
+        raise Refusal(ReasonCode.TOO_SMALL, f"the image is too small ({columns} × {rows} px); export it at full size")
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
@@ -63,8 +63,11 @@ class Radiograph:
         check_size(self.pixels.shape)
         low, high = self.pixels.min(), self.pixels.max()
         if not np.isfinite([low, high]).all():
-            raise Refusal("some pixels are not finite numbers; export the image again")
+            raise Refusal(ReasonCode.DAMAGED, "some pixels are not finite numbers; export the image again")
         if low == high:
-            raise Refusal("no knee found: the image is blank")
+            raise Refusal(ReasonCode.BLANK, "no knee found: the image is blank")
         if not 0.2 <= self.aspect <= 5:
-            raise Refusal("the pixel spacing differs over five times between rows and columns; correct the header")
+            raise Refusal(
+                ReasonCode.BAD_SPACING,
+                "the pixel spacing differs over five times between rows and columns; correct the header",
+            )

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from monai_siamgap.errors import Refusal
+from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_dicom
 from monai_siamgap.radiographs.pictures import read_picture
 from monai_siamgap.radiographs.radiograph import Radiograph
@@ -30,16 +30,16 @@ def read_radiograph(file: str | PathLike[str]) -> Radiograph:
     except Refusal:
         raise
     except PermissionError as error:
-        raise Refusal("no permission to read the file") from error
+        raise Refusal(ReasonCode.UNREADABLE, "no permission to read the file") from error
     except Exception as error:  # each decoder has errors of its own for a damaged file
-        raise Refusal("the file is damaged or cut short; copy or export it again") from error
+        raise Refusal(ReasonCode.DAMAGED, "the file is damaged or cut short; copy or export it again") from error
 
 
 def _read(path: Path) -> Radiograph:
     if not path.is_file():
-        raise Refusal("the file does not exist, or is not a regular file")
+        raise Refusal(ReasonCode.UNREADABLE, "the file does not exist, or is not a regular file")
     if not path.stat().st_size:
-        raise Refusal("the file is empty; copy or export it again")
+        raise Refusal(ReasonCode.EMPTY, "the file is empty; copy or export it again")
     if path.name.lower().endswith(NIFTI_SUFFIXES):
         return read_nifti(path)
     if path.name.lower().endswith(ITK_SUFFIXES):

@@ -127,7 +127,7 @@ class Tracking:
 
     def _log_model(self) -> None:
         """Log the bundle as ``runs:/RUN/model``, with this package's code, which is on no package index."""
-        types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys(COLUMNS[:5], "string")
+        types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys((*COLUMNS[:5], "reason_code"), "string")
         types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
         outputs: list = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
         # MLflow warns that there is no input example, which would have to be a path on this machine.

@@ -12,7 +12,9 @@ from monai_siamgap.findings.cohort import merge
 from monai_siamgap.findings.results import JOURNAL
 from tests.support import SIAMGAP, dicom, grey, read_rows, save, wait_for
 
-HEADER = "file,status,reason,side,side_source,grade,p_kl0,p_kl1,p_kl2,p_kl3,p_kl4,p_oa,p_early_oa,x0,y0,x1,y1"
+HEADER = (
+    "file,status,reason,side,side_source,grade,p_kl0,p_kl1,p_kl2,p_kl3,p_kl4,p_oa,p_early_oa,x0,y0,x1,y1,reason_code"
+)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +48,7 @@ def test_the_table_has_a_row_for_every_file_and_keeps_names_as_text(quick, films
         "films/0/broken.png",
         "refused",
         rows["films/0/broken.png"]["reason"],
+        "unsupported",
         "",
     }
     p = [float(rows["'=1+1.png"][f"p_kl{grade}"]) for grade in range(5)]
