@@ -1,5 +1,7 @@
 """The two small networks that find knees: a scout that skims a whole film, and an examiner that looks closely."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -7,13 +9,13 @@ from torch import nn
 from monai_siamgap.networks.trunks import make_trunk
 
 JOINT_ROW = 0.55
-"""Where the joint lies in a knee's box, as a share of its height. Both networks' windows are centred there."""
+"""Where the joint lies in a knee's box, as a share of its height. The scout's window is centred there."""
 
 SCOUT_BOX, SCOUT_WINDOW, SCOUT_STRIDE = 32, (41, 49), 4
 """In the scout's pixels: the side of the knee boxes that it fires on, the height and width that it sees, its step."""
 
-EXAMINER_WINDOW = (56, 80)
-"""The examiner sees the full width of a box and 70 % of its height, as on a strip, at this many pixels."""
+EXAMINER_WINDOW = (64, 80)
+"""The examiner sees the full width of a box and its lower four fifths, down to the fibula, at this many pixels."""
 
 NO_KNEE, KNEE, REPLACED = range(3)
 
@@ -44,6 +46,23 @@ class Scout(nn.Module):
         return self.layers(contrast)
 
 
+class Examination(NamedTuple):
+    """The examiner's outputs for ``N`` windows.
+
+    Attributes:
+        kinds: ``[N, 3]``, the logits of no knee, a knee and a replaced knee.
+        moves: ``[N, 4]``, what would fit the box to the joint: shifts across and down in the box's width and height,
+            then the logs of the changes of its width and height.
+        fibula_left: ``[N]``, the logit that the knee's lateral side is at image left.
+        features: ``[N, 256]``, for :meth:`Examiner.distance`.
+    """
+
+    kinds: torch.Tensor
+    moves: torch.Tensor
+    fibula_left: torch.Tensor
+    features: torch.Tensor
+
+
 class Examiner(nn.Module):
     """Says what a window shows, how its box should move, and how far it lies from the training knees.
 
@@ -57,20 +76,15 @@ class Examiner(nn.Module):
     def __init__(self, pretrained: str | None = None) -> None:
         super().__init__()
         self.trunk = nn.Sequential(*make_trunk("resnet18", pretrained).stages[:3])
-        self.head = nn.Sequential(nn.Linear(256 * 4 * 5, 128), nn.ReLU(inplace=True), nn.Linear(128, 6))
+        self.head = nn.Sequential(nn.Linear(256 * 4 * 5, 128), nn.ReLU(inplace=True), nn.Linear(128, 8))
         self.register_buffer("centre", torch.zeros(256))
         self.register_buffer("whitening", torch.zeros(256, 256))
 
-    def forward(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Look at normalised windows ``[N, 1, 56, 80]`` with bone bright.
-
-        Returns:
-            Logits ``[N, 3]`` of no knee, a knee and a replaced knee. Moves ``[N, 3]``: across and down in sides of
-            the box, and the log of its change of size. Features ``[N, 256]`` for :meth:`distance`.
-        """
+    def forward(self, windows: torch.Tensor) -> Examination:
+        """Look at normalised windows ``[N, 1, 64, 80]`` with bone bright."""
         maps = self.trunk(windows.contiguous(memory_format=torch.channels_last))
-        logits, moves = self.head(maps.flatten(1)).float().chunk(2, 1)
-        return logits, moves / 10, maps.float().mean((2, 3))
+        kinds, moves, fibula_left = self.head(maps.flatten(1)).float().split([3, 4, 1], 1)
+        return Examination(kinds, moves / 10, fibula_left[:, 0], maps.float().mean((2, 3)))
 
     def distance(self, features: torch.Tensor) -> torch.Tensor:
         """The Mahalanobis distance from the training knees, scaled so that theirs is about 1."""

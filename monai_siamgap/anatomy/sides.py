@@ -1,50 +1,100 @@
-"""Which knee is it? From tags, the file's name, or the reading convention; else nobody knows."""
+"""Which knee is it? All the evidence is ranked here."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.radiograph import Radiograph
+from monai_siamgap.anatomy.names import side_in_folder, side_in_text, stem
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.orientation import Orientation
+from monai_siamgap.radiographs.tags import text
 
-# left-knee, LeftKnee, knee_rt; 9001695L, 17_L_AP, knee_r. Any other lone letter is as likely an initial.
-_SIDE_IN_NAME = re.compile(
-    r"(?<![a-z])(?:left|right|lt|rt)(?=knee|[^a-z]|$)|(?<=knee)(?:left|right)(?![a-z])"
-    r"|(?:(?<=\d)|(?<=\d[ ._-]))[lr](?=[ _-]|$)|(?:(?<=[_-])|(?<=knee ))[lr]$",
-    re.I,
+_DESCRIPTIONS = (
+    *("SeriesDescription", "StudyDescription", "ProtocolName", "BodyPartExamined"),
+    *("AcquisitionDeviceProcessingDescription", "PerformedProcedureStepDescription"),
 )
-_HASH = re.compile(r"[a-z\d]{16,}$", re.I)
+_NEAREST_FOLDERS = 3
 
 
-def stem(path: Path) -> str:
-    """A file's name without its extensions. The numbers of a DICOM UID are not extensions."""
-    return re.sub(r"(\.[a-z][a-z\d]{1,4})+$", "", path.name, flags=re.I)
+class Source(StrEnum):
+    """What gave a side. The values are the ``side_source`` of ``predictions.csv``."""
+
+    TAG = "DICOM tag"
+    DESCRIPTION = "DICOM description"
+    FOLDER = "folder name"
+    FILE = "file name"
+    CONVENTION = "reading convention"
+    ANATOMY = "anatomy"
 
 
-def split_side(name: str) -> tuple[str, str]:
-    """``"9001695L"`` to ``("9001695", "L")``. The side is empty where a name gives none, or both."""
-    sides = {word[0].upper() for word in _SIDE_IN_NAME.findall(name)}
-    both = re.search(r"(?<![a-z])[lr][ _&+-]+[lr]$", name, re.I)
-    if len(sides) != 1 or both or _HASH.search(name):
-        return name, ""
-    return re.sub(r"([ ._-])[ ._-]+", r"\1", _SIDE_IN_NAME.sub("", name)).strip(" ._-") or name, sides.pop()
+class Side(NamedTuple):
+    """``R`` or ``L``, and its source. Both are empty where nothing tells, or equal sources disagree."""
+
+    side: str = ""
+    source: str = ""
 
 
-def knee_sides(film: Radiograph, path: Path, boxes: Sequence[Box]) -> list[tuple[str, str]]:
-    """The side (``R``, ``L`` or empty) and what says so, for each of a film's knees from image left to right."""
-    tags: Any = film.header if film.header is not None else {}
-    unknown = [("", "")] * len(boxes)
-    if len(boxes) == 2 and abs(boxes[0].y0 - boxes[1].y0) < boxes[0].height / 2:
-        toward = next(iter(tags.get("PatientOrientation") or ()), "")[:1]  # where the rows run
-        if toward in ("L", "R"):
-            return [(side, "DICOM tag") for side in ("RL" if toward == "L" else "LR")]
-        return [(side, "reading convention") for side in "RL"]
-    told = (str(tags.get(keyword)).upper() for keyword in ("ImageLaterality", "Laterality"))
-    tagged = next((side for side in told if side in ("R", "L", "B")), "")
-    named = split_side(stem(path))[1]
-    if len(boxes) != 1 or (tagged and named and tagged != named):
-        return unknown
-    if tagged in ("R", "L"):
-        return [(tagged, "DICOM tag")]
-    return [(named, "file name")] if named else unknown
+class Leg(NamedTuple):
+    """What a film shows of a leg.
+
+    Attributes:
+        fibula: the side of the image on which its fibula lies, ``left`` or ``right``; empty if that is not clear.
+        has_knee: whether its knee was found.
+    """
+
+    fibula: str = ""
+    has_knee: bool = True
+
+
+def is_tagged_bilateral(film: Radiograph) -> bool:
+    """Whether the tags say that this image shows both knees."""
+    return (text(film.header, "ImageLaterality").strip("U") or text(film.header, "Laterality")) == "B"
+
+
+def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: bool) -> list[Side]:
+    """The side of each of a film's legs.
+
+    Args:
+        film, path: the upright film, and its file.
+        legs: from image left to right.
+        side_by_side: whether they are two, and are known to stand in this order at one height.
+    """
+    orientation = Orientation.of(film.header).turned(film.turns)
+    is_oriented = orientation in (("L", "F"), ("R", "F"))
+    # By convention a film is shown as if facing the patient. A right leg, and its fibula, are then at image left.
+    at = dict(zip(("left", "right"), "LR" if orientation == ("R", "F") else "RL", strict=True))
+    by_anatomy = [Side(at[leg.fibula], Source.ANATOMY) if leg.fibula else Side() for leg in legs]
+    by_place = [Side(side, Source.TAG if is_oriented else Source.CONVENTION) for side in at.values()]
+    stated = None if is_tagged_bilateral(film) else _stated_side(film, path)
+    fibulas = [leg.fibula for leg in legs]
+
+    if len(legs) == 1:
+        return [stated] if stated else by_anatomy
+    if side_by_side and is_tagged_bilateral(film) and fibulas != ["right", "left"]:
+        return by_place
+    if side_by_side and fibulas[0] != "right" and fibulas[1] != "left":
+        if not all(leg.has_knee for leg in legs):  # under one side's name, the other may be a second view of it
+            return [side if leg.has_knee or not stated else Side() for side, leg in zip(by_place, legs, strict=True)]
+        return by_place if all(fibulas) or not (stated and stated.source == Source.TAG) else [Side(), Side()]
+    if stated and len({leg.fibula for leg in legs if leg.has_knee}) == 1:  # views of one knee
+        return [stated if leg.has_knee else Side() for leg in legs]
+    return by_anatomy if all(leg.fibula for leg in legs if leg.has_knee) else [Side()] * len(legs)
+
+
+def _stated_side(film: Radiograph, path: Path) -> Side | None:
+    """The one side that the best evidence names for the whole film, or None if nothing names one."""
+    for rank in _evidence(film, path):
+        if told := [side for side in rank if side.side in ("R", "L")]:
+            return told[0] if len({side.side for side in told}) == 1 else Side()
+    return None
+
+
+def _evidence(film: Radiograph, path: Path) -> Iterator[Iterable[Side]]:
+    """From the best rank to the worst."""
+    yield [Side(text(film.header, tag)[:1], Source.TAG) for tag in ("ImageLaterality", "Laterality")]
+    yield [
+        *(Side(side_in_text(text(film.header, tag)), Source.DESCRIPTION) for tag in _DESCRIPTIONS),
+        *(Side(side_in_folder(it.name), Source.FOLDER) for it in path.absolute().parents[:_NEAREST_FOLDERS]),
+    ]
+    yield [Side(side_in_text(stem(path)), Source.FILE)]

@@ -1,9 +1,9 @@
 """Knee crops, decoded once and kept as one 8-bit tensor."""
 
-import hashlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import torch
 from monai.data import Dataset
 from tqdm import tqdm
 
+from monai_siamgap.datasets.digests import Digests, digests_of
+from monai_siamgap.radiographs.reading import read_named
 from monai_siamgap.transforms import CROP_SIZE
 
 
@@ -38,9 +40,18 @@ class CropDataset(Dataset):
         return crops
 
     @cached_property
+    def _hashes(self) -> list[Digests]:
+        return [digests_of(read_named(record["image"]).pixels) for record in self.data]
+
+    @property
     def digests(self) -> list[str]:
-        """A short hash of each crop, which recognises it again and tells nothing about it."""
-        return [hashlib.sha256(crop.numpy().data).hexdigest()[:12] for crop in self.crops]
+        """A short hash of each knee's image, which recognises it again whatever the transform makes of it."""
+        return [it.positive for it in self._hashes]
+
+    def among(self, digests: Collection[str]) -> list[Path]:
+        """The files that have one of some digests."""
+        knees = zip(self.data, self._hashes, strict=True)
+        return [record["image"] for record, own in knees if own.positive in digests or own.negative in digests]
 
     def _on_disk(self, shape: tuple[int, ...]) -> torch.Tensor:
         with tempfile.TemporaryFile(dir=self.cache_dir) as file:  # the mapping outlives the name

@@ -20,7 +20,8 @@ from monai_siamgap.findings.pictures import film_heat, show_film, tint
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.dicom import PRODUCT, discreetly
+from monai_siamgap.radiographs.dicom import PRODUCT
+from monai_siamgap.radiographs.tags import discreetly
 
 try:
     import highdicom as hd

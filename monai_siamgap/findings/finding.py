@@ -36,7 +36,7 @@ class Finding:
         side: ``R``, ``L`` or empty.
         side_source: what says so.
         probabilities: of each KL grade that the model knows.
-        box: in the file's pixels. Unlike the row's, it can reach beyond the image.
+        box: in the upright film's pixels. Unlike the row's, it can reach beyond the image.
         crop: the standard crop ``[1, 299, 299]`` that was graded.
         heat: the Grad-CAM map over that crop, if it was asked for.
     """
@@ -85,7 +85,7 @@ class Reading:
                 cells = probability_cells(list(it.probabilities), it.probabilities.values())
                 row |= dict(zip(PROBABILITY_COLUMNS, cells, strict=True))
             if it.box and self.film:
-                edges = it.box.within(Box.whole(self.film.pixels))
+                edges = it.box.within(self.film.frame)
                 row |= {name: round(edge) for name, edge in edges._asdict().items()}
             rows.append(row)
         return rows

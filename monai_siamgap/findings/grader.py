@@ -4,84 +4,17 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from pathlib import Path
 
 import torch
 
-from monai_siamgap.anatomy.locator import KneeLocator, Sighting
-from monai_siamgap.anatomy.sides import knee_sides
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.devices import choose_device, fast_convolutions
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.findings.finder import File, KneeFinder
 from monai_siamgap.findings.finding import Finding, Reading
 from monai_siamgap.findings.gradcam import KneeGradCAM
 from monai_siamgap.networks.weights import fold_batch_norm
-from monai_siamgap.radiographs import Radiograph, read_radiograph
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.transforms import CROP_SIZE, CutPatchPair, StandardizeCrop
-
-MIN_KNEE_PIXELS = 96
-_BATCH_FILES, _BATCH_PIXELS = 16, 2_000_000
-# Of a knee's box, the joint and its margins; all of it but a sliver must be on the film.
-_JOINT = (0.1, 0.45, 0.9, 0.68)
-
-NO_KNEE = "no knee found in a frontal view; lateral and skyline views and other parts are not graded"
-REPLACED = "the knee looks replaced, and KL grades apply to natural joints only"
-CUT_OFF = "the joint is cut off by the edge of the image; give the whole film"
-TOO_SMALL = f"the knee is too small (under {MIN_KNEE_PIXELS} px wide); export the film at full size"
-
-File = str | os.PathLike[str]
-
-
-class KneeFinder:
-    """Reads files and cuts out their knees as standard crops, or says why not.
-
-    Args:
-        bundle: has the locator's weights.
-        device: where the locator runs.
-        locate: if false, every image counts as a ready-made crop, and nothing checks that it shows a knee.
-    """
-
-    def __init__(self, bundle: Bundle, device: str = "cpu", locate: bool = True) -> None:
-        self._locator = KneeLocator(bundle.locator_weights, device) if locate else None
-
-    def batches(self, files: Iterable[File]) -> Iterator[list[Reading]]:
-        """The files' readings in order, a few at a time. A finding has either a crop or a reason."""
-        batch: list[Reading] = []
-        for index, file in enumerate(files):
-            try:
-                batch.append(Reading(Path(file), read_radiograph(file), [Finding(os.fspath(file))]))
-            except Refusal as refusal:
-                batch.append(Reading(Path(file), None, [Finding(os.fspath(file), Refusal(*refusal.args))]))
-            pixels = sum(reading.film.pixels.size for reading in batch if reading.film)
-            if not index or len(batch) == _BATCH_FILES or pixels > _BATCH_PIXELS:  # the first result comes at once
-                yield self._find(batch)
-                batch = []
-        if batch:
-            yield self._find(batch)
-
-    def _find(self, batch: list[Reading]) -> list[Reading]:
-        read = [(reading, reading.film) for reading in batch if reading.film]
-        films = [film for _, film in read]
-        found = self._locator(films) if self._locator else [[Sighting(Box.whole(film.pixels))] for film in films]
-        for (reading, film), knees in zip(read, found, strict=True):
-            file = reading.findings[0].file
-            sides = knee_sides(film, reading.path, [knee.box for knee in knees])
-            findings = [self._cut(file, film, knee, *side) for knee, side in zip(knees, sides, strict=True)]
-            reading.findings = findings or [Finding(file, Refusal(ReasonCode.NO_KNEE, NO_KNEE))]
-        return batch
-
-    def _cut(self, file: str, film: Radiograph, knee: Sighting, side: str, side_source: str) -> Finding:
-        finding, whole = Finding(file, side=side, side_source=side_source, box=knee.box), Box.whole(film.pixels)
-        if knee.is_replaced:
-            finding.refusal = Refusal(ReasonCode.REPLACED, REPLACED)
-        elif knee.box.part(*_JOINT).share_in(whole) < 0.95:
-            finding.refusal = Refusal(ReasonCode.CUT_OFF, CUT_OFF)
-        elif knee.box.width < MIN_KNEE_PIXELS:
-            finding.refusal = Refusal(ReasonCode.TOO_SMALL, TOO_SMALL)
-        else:
-            finding.crop = StandardizeCrop()(film.pixels if knee.box == whole else knee.box.cut(film.pixels, CROP_SIZE))
-        return finding
+from monai_siamgap.transforms import CutPatchPair
 
 
 class Grader:

@@ -10,7 +10,7 @@ from monai.transforms import MapTransform
 
 from monai_siamgap.bundles import Bundle
 from monai_siamgap.errors import UserError
-from monai_siamgap.findings.grader import KneeFinder
+from monai_siamgap.findings.finder import KneeFinder
 
 
 class LoadKneed(MapTransform):

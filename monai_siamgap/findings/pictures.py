@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from monai_siamgap.findings.finding import Reading
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.pixels import is_negative, resize
+from monai_siamgap.radiographs.pixels import resize
+from monai_siamgap.radiographs.polarity import is_negative
 
 _HEAT_STOPS = (0.0, 0.5, 1.0)
 _HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow

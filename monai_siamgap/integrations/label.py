@@ -26,8 +26,8 @@ from monai_siamgap.findings.finding import Reading, lead
 from monai_siamgap.findings.pictures import film_heat
 from monai_siamgap.findings.results import stamp_of
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.radiographs.dicom import pixel_spacing
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
+from monai_siamgap.radiographs.tags import pixel_spacing
 from monai_siamgap.workflow import run_config
 
 
@@ -53,9 +53,9 @@ class Grade(InferTask):
         answer = {"knees": knees, "model": self.bundle.version, "notice": self.bundle.metadata["intended_use"]}
         if reading.film is None or all(finding.reason for finding in reading.findings):
             return None, answer
-        overlay = itk.image_from_array((255 * film_heat(reading)).astype(np.uint8))
-        if reading.film.header is not None:
-            overlay.SetSpacing(pixel_spacing(reading.film.header)[::-1])
+        overlay = itk.image_from_array(np.rot90(255 * film_heat(reading), -reading.film.turns).astype(np.uint8, "C"))
+        if spacing := pixel_spacing(reading.film.header):
+            overlay.SetSpacing(spacing[::-1])
         with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
             itk.imwrite(overlay, file.name, compression=True)
         return file.name, answer

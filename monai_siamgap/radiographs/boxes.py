@@ -33,6 +33,19 @@ class Box(NamedTuple):
         """The same box on a resized image."""
         return Box(self.x0 * across, self.y0 * down, self.x1 * across, self.y1 * down)
 
+    def shifted(self, across: float, down: float) -> "Box":
+        """The same box, moved."""
+        return Box(self.x0 + across, self.y0 + down, self.x1 + across, self.y1 + down)
+
+    def turned(self, turns: int, image: "Box") -> "Box":
+        """The same box after its whole ``image`` has made some quarter turns anticlockwise."""
+        once = Box(self.y0, image.width - self.x1, self.y1, image.width - self.x0)
+        return once.turned(turns - 1, Box(0, 0, image.height, image.width)) if turns % 4 else self
+
+    def of(self, pixels: np.ndarray) -> np.ndarray:
+        """A view of the pixels in a box that lies within the image."""
+        return pixels[round(self.y0) : round(self.y1), round(self.x0) : round(self.x1)]
+
     def part(self, left: float, top: float, right: float, bottom: float) -> "Box":
         """The part between shares of the width and the height."""
         x, y, width, height = self.x0, self.y0, self.width, self.height

@@ -2,6 +2,7 @@
 
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
@@ -15,7 +16,7 @@ def read_picture(stream: BinaryIO) -> Radiograph:
     It takes a stream because Pillow maps a TIFF that it opens by name, and then garbles a turned one.
     """
     try:
-        opened = Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
+        opened = Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000"))
     except UnidentifiedImageError as error:
         raise Refusal(
             ReasonCode.UNSUPPORTED, "not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA"
@@ -26,19 +27,17 @@ def read_picture(stream: BinaryIO) -> Radiograph:
         # A camera's JPEG counts its preview as a second frame.
         check_size((opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)))
         if opened.mode.startswith("RGB") and ";16" in str(opened.tile):
-            return Radiograph(_deep_colour(opened, stream.name))
+            return Radiograph(_deep_colour(opened, stream))
         ImageOps.exif_transpose(opened, in_place=True)
         plain = opened.mode in ("L", "LA", "RGB", "RGBA", "F") or opened.mode.startswith("I")
         return Radiograph(to_grey(np.asarray(opened if plain else opened.convert("RGBA"))))
 
 
-def _deep_colour(opened: Image.Image, file: str) -> np.ndarray:
+def _deep_colour(opened: Image.Image, stream: BinaryIO) -> np.ndarray:
     """Pillow keeps only the top 8 bits of 16-bit colour, which leaves 16 grey levels of a 12-bit film."""
-    import itk  # takes seconds, which only these files should pay
-
-    if opened.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        raise Refusal(
-            ReasonCode.UNSUPPORTED, "16-bit colour with an EXIF rotation cannot be read; save the image as greyscale"
-        )
-    reader = (itk.PNGImageIO if opened.format == "PNG" else itk.TIFFImageIO).New()
-    return to_grey(itk.array_from_image(itk.imread(file, itk.VariableLengthVector[itk.F], imageio=reader)))
+    turn = opened.getexif().get(ExifTags.Base.Orientation, 1)
+    stream.seek(0)
+    pixels = (imagecodecs.png_decode if opened.format == "PNG" else imagecodecs.tiff_decode)(stream.read())
+    grey = Image.fromarray(to_grey(np.moveaxis(pixels, 0, -1) if len(pixels) <= 4 else pixels))
+    grey.getexif()[ExifTags.Base.Orientation] = turn
+    return np.array(ImageOps.exif_transpose(grey))

@@ -1,12 +1,15 @@
 """What every reader gives, and the limits that all of them keep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.radiographs.borders import inside_borders
+from monai_siamgap.radiographs.boxes import Box
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -50,6 +53,9 @@ class Radiograph:
         pixels: ``[H, W]`` float32 grey values on any scale, rows downward.
         aspect: a pixel's height over its width.
         header: the DICOM tags without the pixels, if the file is DICOM.
+        exposed: the part inside the padding and shutters that the tags declare, if any.
+        has_spacing: whether the file gives the shape of its pixels, or ``aspect`` is only assumed.
+        turns: the quarter turns anticlockwise that took the file's pixels to these.
 
     Raises:
         Refusal: if the pixels cannot be a radiograph.
@@ -58,6 +64,9 @@ class Radiograph:
     pixels: np.ndarray
     aspect: float = 1.0
     header: "Dataset | None" = None
+    exposed: Box | None = None
+    has_spacing: bool = False
+    turns: int = 0
 
     def __post_init__(self) -> None:
         check_size(self.pixels.shape)
@@ -65,9 +74,31 @@ class Radiograph:
         if not np.isfinite([low, high]).all():
             raise Refusal(ReasonCode.DAMAGED, "some pixels are not finite numbers; export the image again")
         if low == high:
-            raise Refusal(ReasonCode.BLANK, "no knee found: the image is blank")
+            raise Refusal(ReasonCode.BLANK, "the image is blank; export it again")
         if not 0.2 <= self.aspect <= 5:
             raise Refusal(
                 ReasonCode.BAD_SPACING,
                 "the pixel spacing differs over five times between rows and columns; correct the header",
             )
+
+    @cached_property
+    def frame(self) -> Box:
+        """The picture itself: what lies inside padding, shutters and plain borders."""
+        exposed = self.exposed or Box.whole(self.pixels)
+        return inside_borders(exposed.of(self.pixels)).shifted(exposed.x0, exposed.y0)
+
+    def turned(self, turns: int) -> "Radiograph":
+        """The film after some quarter turns anticlockwise."""
+        if not turns % 4:
+            return self
+        return replace(
+            self,
+            pixels=np.rot90(self.pixels, turns).copy(),
+            aspect=1 / self.aspect if turns % 2 else self.aspect,
+            exposed=self.exposed and self.exposed.turned(turns, Box.whole(self.pixels)),
+            turns=(self.turns + turns) % 4,
+        )
+
+    def as_stored(self, box: Box) -> Box:
+        """A box on this film, in the file's own rows and columns."""
+        return box.turned(4 - self.turns, Box.whole(self.pixels))

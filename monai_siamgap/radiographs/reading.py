@@ -3,13 +3,15 @@
 from os import PathLike
 from pathlib import Path
 
-from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_dicom
+from monai_siamgap.errors import ReasonCode, Refusal, UserError
+from monai_siamgap.radiographs.dicom import read_dicom
 from monai_siamgap.radiographs.pictures import read_picture
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.slices import ITK_SUFFIXES, NIFTI_SUFFIXES, read_itk, read_nifti
+from monai_siamgap.radiographs.tags import discreetly, is_dicom
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".dcm", *NIFTI_SUFFIXES, *ITK_SUFFIXES)
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 def is_image(path: Path) -> bool:
@@ -30,14 +32,28 @@ def read_radiograph(file: str | PathLike[str]) -> Radiograph:
     except Refusal:
         raise
     except PermissionError as error:
-        raise Refusal(ReasonCode.UNREADABLE, "no permission to read the file") from error
+        raise Refusal(ReasonCode.UNREADABLE, "no permission to read the file; ask its owner for it") from error
+    except MemoryError as error:
+        raise Refusal(ReasonCode.TOO_LARGE, "the image does not fit into memory; shrink or crop it") from error
     except Exception as error:  # each decoder has errors of its own for a damaged file
         raise Refusal(ReasonCode.DAMAGED, "the file is damaged or cut short; copy or export it again") from error
 
 
+def read_named(file: str | PathLike[str]) -> Radiograph:
+    """:func:`read_radiograph` for a file that cannot be done without.
+
+    Raises:
+        UserError: with the file's name, and why it was refused.
+    """
+    try:
+        return read_radiograph(file)
+    except Refusal as refusal:
+        raise UserError(f"{file}: {refusal}") from refusal
+
+
 def _read(path: Path) -> Radiograph:
     if not path.is_file():
-        raise Refusal(ReasonCode.UNREADABLE, "the file does not exist, or is not a regular file")
+        raise Refusal(ReasonCode.UNREADABLE, "the file does not exist, or is no regular file; check its path")
     if not path.stat().st_size:
         raise Refusal(ReasonCode.EMPTY, "the file is empty; copy or export it again")
     if path.name.lower().endswith(NIFTI_SUFFIXES):
@@ -47,4 +63,13 @@ def _read(path: Path) -> Radiograph:
     if is_dicom(path):
         return read_dicom(path)
     with path.open("rb") as stream:
+        _refuse_containers(stream.read(512), path.suffix.lower())
         return read_picture(stream)
+
+
+def _refuse_containers(start: bytes, suffix: str) -> None:
+    """Refuse files that may hold radiographs, and say how to get them out."""
+    if start.startswith(b"%PDF") or suffix in (".doc", ".docx", ".ppt", ".pptx", ".odt"):
+        raise Refusal(ReasonCode.UNSUPPORTED, "this is a document; export its radiographs as DICOM or PNG")
+    if start.startswith(_ARCHIVES) or start[257:262] == b"ustar" or suffix == ".iso":
+        raise Refusal(ReasonCode.ARCHIVE, "this is an archive; unpack it, and give its folder")

@@ -16,7 +16,8 @@ def read_nifti(path: Path) -> Radiograph:
     """Read a NIfTI file of one slice."""
     image = nibabel.load(path)
     assert isinstance(image, nibabel.Nifti1Image)
-    check_size(sorted(image.shape, reverse=True))
+    shape = image.shape[:3] if image.shape[2:] in ((1, 3), (1, 4)) else image.shape  # MONAI puts colours last
+    check_size(sorted(shape, reverse=True))
     voxels = np.asarray(image.dataobj)
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)
@@ -24,7 +25,7 @@ def read_nifti(path: Path) -> Radiograph:
         steps = np.diag([-1, -1, 1]) @ image.affine[:3, :3]  # NIfTI's axes point right, anterior and superior
     else:
         steps = np.diag(image.header["pixdim"][1:4])
-    return _orient(voxels, image.shape, steps)
+    return _orient(voxels, shape, steps)
 
 
 def read_itk(path: Path) -> Radiograph:
@@ -57,8 +58,12 @@ def _orient(voxels: np.ndarray, shape: tuple[int, ...], steps: np.ndarray) -> Ra
     # Viewers show left before posterior before inferior: the first of these runs rightward, the other downward.
     steps = np.diag([1, 1, -1]) @ steps[:, axes]
     directions = np.abs(steps).argmax(0)
-    pixels = np.flip(pixels, tuple(axis for axis in (0, 1) if steps[directions[axis], axis] < 0))
+    backward = tuple(axis for axis in (0, 1) if steps[directions[axis], axis] < 0)
+    # MONAI calls a picture's rightward and downward axes right and anterior. A real slice has three axes.
+    is_picture = directions.tolist() == [0, 1] and len(backward) == 2 and voxels.ndim != 3
+    pixels = pixels if is_picture else np.flip(pixels, backward)
     spacing = np.linalg.norm(steps, axis=0)
     if directions[0] <= directions[1]:
         pixels, spacing = pixels.T, spacing[::-1]
-    return Radiograph(pixels.copy(), aspect=float(spacing[0] / spacing[1]) if spacing.all() else 1.0)
+    aspect = float(spacing[0] / spacing[1]) if spacing.all() else 1.0
+    return Radiograph(pixels.copy(), aspect, has_spacing=bool(spacing.all() and (spacing != 1).any()))

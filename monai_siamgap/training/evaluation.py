@@ -21,9 +21,8 @@ _SPLIT_NAMES = {"val": "validation split", "test": "test split", "all": "whole d
 
 def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> None:
     """Stop if a held-out knee is among those that a model learns from, since it would flatter the model."""
-    for record, digest in zip(dataset.data, dataset.digests, strict=True):
-        if digest in digests:
-            raise UserError(f"{record['image']} {why}")
+    if seen := dataset.among(digests):
+        raise UserError(f"{seen[0]} {why}")
 
 
 def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_dir: str) -> dict[str, Any]:

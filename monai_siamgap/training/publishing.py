@@ -113,7 +113,7 @@ class Publish:
         torch.save(self._stored_weights(), bundle.weights)
         parents = [self.template, *self.siblings] if self.run.settings.get("finetune") else []
         inherited = {digest for parent in parents for digest in parent.trained_on()}
-        if seen := inherited.intersection(self.run.val.digests):
+        if seen := self.run.val.among(inherited):
             logger.warning("These figures flatter: the starting weights learnt from %d validation knees", len(seen))
         bundle.training_digests.write_text("\n".join(sorted(inherited.union(self.run.train.digests))) + "\n")
 

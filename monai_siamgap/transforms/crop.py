@@ -9,10 +9,11 @@ from monai.config import KeysCollection, NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 from monai.utils import convert_to_numpy
 
-from monai_siamgap.errors import Refusal, UserError
-from monai_siamgap.radiographs import read_radiograph
+from monai_siamgap.errors import UserError
+from monai_siamgap.radiographs.borders import inside_borders
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.pixels import is_negative
+from monai_siamgap.radiographs.polarity import is_negative
+from monai_siamgap.radiographs.reading import read_named
 
 CROP_SIZE = 299
 
@@ -21,20 +22,26 @@ class StandardizeCrop(Transform):
     """A crop of any size, depth and polarity to ``[1, 299, 299]`` uint8, with bone bright.
 
     Takes ``[H, W]`` or ``[C, H, W]`` with rows downward; colours are averaged. A negative gives the same result as
-    its positive.
+    its positive, and plain borders are cut off.
     """
 
     def __call__(self, data: NdarrayOrTensor) -> torch.Tensor:
         crop = torch.from_numpy(convert_to_numpy(data).astype(np.float32, order="C"))
         if crop.ndim not in (2, 3):
             raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
-        crop = crop.reshape(-1, *crop.shape[-2:]).mean(0, keepdim=True)
-        crop = crop.max() - crop if is_negative(crop[None]) else crop - crop.min()
-        if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
-            crop = Box.whole(crop[0].numpy()).cut(crop[0].numpy(), CROP_SIZE)
-        # A few hot pixels must not squeeze the bone into a handful of grey levels.
-        low, high = np.percentile(crop[0, ::2, ::2].numpy(), (0.2, 99.8)).tolist()
-        return ((crop - low) * (255 / (high - low or 1))).round_().clamp_(0, 255).to(torch.uint8)
+        crop = crop.reshape(-1, *crop.shape[-2:]).mean(0)
+        inside = torch.from_numpy(inside_borders(crop.numpy()).of(crop.numpy()))[None]
+        return to_standard(inside, bool(is_negative(inside[None])))
+
+
+def to_standard(crop: torch.Tensor, invert: bool) -> torch.Tensor:
+    """Resize a float ``[1, H, W]`` crop, and stretch its greys to 8 bits. Stored digests depend on every bit."""
+    crop = crop.max() - crop if invert else crop - crop.min()
+    if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
+        crop = Box.whole(crop[0].numpy()).cut(crop[0].numpy(), CROP_SIZE)
+    # A few hot pixels must not squeeze the bone into a handful of grey levels.
+    low, high = np.percentile(crop[0, ::2, ::2].numpy(), (0.2, 99.8)).tolist()
+    return ((crop - low) * (255 / (high - low or 1))).round_().clamp_(0, 255).to(torch.uint8)
 
 
 class StandardizeCropd(MapTransform):
@@ -56,10 +63,5 @@ class LoadCropd(MapTransform):
     """
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        loaded = dict(data)
-        for key in self.key_iterator(data):
-            try:
-                loaded[key] = torch.from_numpy(read_radiograph(data[key]).pixels)[None]
-            except Refusal as refusal:
-                raise UserError(f"{data[key]}: {refusal}") from refusal
-        return loaded
+        films = {key: read_named(data[key]) for key in self.key_iterator(data)}
+        return dict(data) | {key: torch.from_numpy(film.frame.of(film.pixels))[None] for key, film in films.items()}

@@ -35,12 +35,18 @@ class Sheet:
 
 
 def implant(random: Random) -> np.ndarray:
-    """A total or partial replacement over a crop's joint: metal in the first plane, plastic insert in the second."""
+    """A replacement over a crop's joint: metal in the first plane, plastic insert in the second."""
     u = random.uniform
     metal, insert = Sheet(), Sheet()
     joint, gap = u(0.53, 0.6), u(0.01, 0.11)
     plate = joint + gap + 0.02
-    if random.random() < 0.5:
+    kind = random.choice(["total", "partial", "patellofemoral"], p=[0.35, 0.55, 0.1])
+    if kind == "patellofemoral":  # a shield over the trochlea, and nothing on the tibia
+        x, width, top = 0.5 + u(-0.06, 0.06), u(0.26, 0.45), u(0.1, 0.25)
+        metal.block(x, top + 0.09, width, u(0.16, 0.26), u(0.5, 1))
+        metal.polygon((x - width / 2, top + 0.12), (x + width / 2, top + 0.12), (x + u(-0.04, 0.04), u(0.44, 0.52)))
+        return np.stack([metal.pixels(u(0.4, 1.6), u(-10, 10)), insert.pixels()])
+    if kind == "total":
         width, height = u(0.64, 0.84), u(0.2, 0.34)
         for x in (0.5 - 0.29 * width, 0.5 + 0.29 * width):
             metal.block(x, joint - height / 2, 0.42 * width, height, u(0.4, 1))
@@ -48,17 +54,19 @@ def implant(random: Random) -> np.ndarray:
         metal.block(0.5 + u(-0.06, 0.06), joint - height, u(0.5, 0.8) * width, u(0.2, 0.55), u(0.6, 1))
         middle, tray, stem = 0.5, width * u(0.92, 1.1), u(0.12, 0.45)
     else:
-        middle, tray, stem = 0.5 + random.choice([-1, 1]) * u(0.19, 0.28), u(0.24, 0.35), u(0, 0.1)
-        height = u(0.18, 0.36)
-        metal.block(middle + u(-0.03, 0.03), joint - height / 2, u(0.15, 0.25), height, u(0.5, 1))
+        middle, tray, stem = 0.5 + random.choice([-1, 1]) * u(0.17, 0.29), u(0.2, 0.35), u(0, 0.1)
+        height, width, x = u(0.09, 0.36), u(0.12, 0.26), middle + u(-0.04, 0.04)
+        metal.block(x, joint - height / 2, width, height, u(0.5, 1))
+        if random.random() < 0.4:  # a peg
+            metal.block(x, joint - height, width * u(0.15, 0.3), u(0.08, 0.2), 1)
     insert.block(middle, joint + gap / 2, tray, gap + 0.02)
-    if random.random() < 0.92:  # some tibial parts are all plastic
-        metal.block(middle, plate, tray, u(0.025, 0.07), u(0, 0.5))
+    if random.random() < 0.85:  # some tibial parts are all plastic
+        metal.block(middle, plate, tray, u(0.018, 0.07), u(0, 0.5))
         metal.block(middle, plate + stem / 2, tray * u(0.08, 0.22), stem + 0.01, u(0, 1))
         if random.random() < 0.6:
             wing = tray * u(0.15, 0.35)
             metal.polygon((middle - wing, plate), (middle + wing, plate), (middle, plate + stem * u(0.6, 1)))
-    blur, turn = u(0.4, 1.6), u(-6, 6)
+    blur, turn = u(0.4, 1.6), u(-8, 8)
     return np.stack([metal.pixels(blur, turn), insert.pixels(3, turn)])
 
 

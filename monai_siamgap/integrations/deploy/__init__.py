@@ -12,7 +12,7 @@ from monai_siamgap import Grader, UserError, __version__, predict
 from monai_siamgap.files import write_json
 from monai_siamgap.findings.cohort import find_files
 from monai_siamgap.findings.results import read_journal
-from monai_siamgap.radiographs.dicom import is_dicom
+from monai_siamgap.radiographs.tags import is_dicom
 
 
 class DicomFilesOperator(Operator):

@@ -1,0 +1,55 @@
+"""Checking that a dataset's images are knee crops, before anything is trained or evaluated on them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from monai_siamgap.anatomy.locator import KneeLocator
+from monai_siamgap.bundles import Bundle
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import write_csv
+from monai_siamgap.radiographs.reading import read_named
+
+logger = logging.getLogger(__name__)
+
+MAX_SHARE = 0.05
+_BATCH, _SHOWN = 8, 20
+
+
+def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> list[tuple[Path, str]]:
+    """Log and return the images that the bundle's locator takes for no crop, each with the reason.
+
+    Raises:
+        UserError: as soon as they are over 5 % of the files.
+    """
+    found = []
+    for file, reason in _no_crops(files, KneeLocator(bundle.locator_weights, device)):
+        found.append((file, reason))
+        if len(found) <= _SHOWN:
+            logger.warning("Not a knee crop: %s: %s", file, reason)
+        if len(found) > MAX_SHARE * len(files):
+            raise UserError(
+                f"over 5 % of the {len(files)} images are not crops of one frontal knee, such as {found[0][0]}; "
+                "cut the knees out with siamgap prepare, or, for phantoms, add --check_crops false"
+            )
+    return found
+
+
+def save_no_crops(found: Sequence[tuple[Path, str]], folder: Path) -> None:
+    """Write what :func:`check_crops` found, if anything, as ``not_crops.csv``."""
+    if found:
+        write_csv(folder / "not_crops.csv", ["file", "why"], [(str(file), reason) for file, reason in found])
+        logger.warning("%d doubtful images are used all the same: see not_crops.csv in %s", len(found), folder)
+
+
+def _no_crops(files: Sequence[Path], locator: KneeLocator) -> Iterator[tuple[Path, str]]:
+    for start in tqdm(range(0, len(files), _BATCH), "Checking crops", leave=False, disable=None):
+        batch = files[start : start + _BATCH]
+        films = map(read_named, batch)
+        for file, seen in zip(batch, locator.glance([film.frame.of(film.pixels) for film in films]), strict=True):
+            if not seen.is_joint:
+                yield file, "no upright frontal knee fills the image"
+            elif seen.is_replaced:
+                yield file, "the knee looks replaced"

@@ -1,0 +1,82 @@
+"""Reading DICOM headers as archives really write them. A tag that is malformed counts as absent."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.multival import MultiValue
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
+
+
+@contextmanager
+def discreetly() -> Iterator[None]:
+    """Silence warnings and pydicom's log: both quote the tags that they dislike, and tags name patients."""
+    log = logging.getLogger("pydicom")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        log.disabled = was_disabled
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file has DICOM's mark or, as old archives write them, starts straight with the first tags."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+
+
+def read_header(path: Path) -> Dataset:
+    """The tags of a DICOM file, without its pixels."""
+    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+
+
+def values(header: Dataset | None, keyword: str) -> list[Any]:
+    """A tag's values, or a sequence's items."""
+    if not isinstance(header, Dataset) or keyword not in header:
+        return []
+    with discreetly():
+        try:
+            value = header[keyword].value
+        except Exception:  # pydicom converts a value on first use, and has an error for each way in which that fails
+            element = header.get_item(keyword)
+            is_text = isinstance(element, RawDataElement) and element.VR in ("DS", "IS", None)
+            return element.value.decode("latin-1").split("\\") if is_text else []
+    if value is None or value in ("", b""):
+        return []
+    return list(value) if isinstance(value, MultiValue | list | pydicom.Sequence) else [value]
+
+
+def text(header: Dataset | None, keyword: str) -> str:
+    """A tag as upper-case text, with a space between its values."""
+    return " ".join(map(str, values(header, keyword))).strip(" \0").upper()
+
+
+def numbers(header: Dataset | None, keyword: str) -> list[float]:
+    """A tag's numbers. Some systems write them with a decimal comma."""
+    words = [str(value).strip(" \0").replace(",", ".") for value in values(header, keyword)]
+    return list(map(float, words)) if all(map(_NUMBER.fullmatch, words)) else []
+
+
+def number(header: Dataset | None, keyword: str, default: float = 0) -> float:
+    """A tag's first number."""
+    return next(iter(numbers(header, keyword)), default)
+
+
+def pixel_spacing(header: Dataset | None) -> tuple[float, float] | None:
+    """A stored pixel's height and width in millimetres, from the first tag that has them."""
+    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing"):
+        if len(spacing := numbers(header, keyword)) == 2 and all(spacing):
+            return abs(spacing[0]), abs(spacing[1])
+    return None
