@@ -1,5 +1,6 @@
 """``siamgap prepare``: films and a label table to a training dataset, split by patient."""
 
+import hashlib
 import logging
 import shutil
 from collections import Counter, defaultdict
@@ -9,14 +10,15 @@ from PIL import Image
 from tqdm import tqdm
 
 from monai_siamgap.bundles import Bundle
-from monai_siamgap.datasets.layouts import Knee, part_of, require_one_patient_a_name
-from monai_siamgap.datasets.matching import Labels
+from monai_siamgap.datasets.ids import identity
+from monai_siamgap.datasets.layouts import PARTS, Knee, part_of, require_one_patient_a_name
+from monai_siamgap.datasets.matching import Labels, Match
+from monai_siamgap.datasets.pairing import Candidate, pair
 from monai_siamgap.datasets.splits import split_knees
-from monai_siamgap.datasets.tables import Row, identity, read_table
+from monai_siamgap.datasets.tables import Row, read_table
 from monai_siamgap.devices import choose_device
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty, walk, write_csv
-from monai_siamgap.findings.finding import Finding
 from monai_siamgap.findings.grader import KneeFinder
 from monai_siamgap.radiographs.reading import is_image
 
@@ -30,7 +32,8 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
 
     Args:
         films: a folder of radiographs.
-        table: grades by file, by OAI barcode or by patient, with the side where a film has two knees.
+        table: grades by file, OAI barcode, patient or accession number, with the side where a film has two knees,
+            and the date or visit where a patient has several.
         output: the dataset's folder.
         project: use only the rows of this OAI reading project.
 
@@ -43,7 +46,7 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
     require_empty(output)
     if not films.is_dir():
         raise UserError(f"{films} is not a folder")
-    rows = read_table(table, ["file", "patient"])
+    rows = read_table(table, ["file", "patient", "accession"], visits=True)
     rows = [row for row in rows if project is None or identity(row["project"]) == identity(project)]
     if not rows:
         raise UserError(f"{table} has no row of reading project {project}")
@@ -53,13 +56,13 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
         left_out = [(row.where, "no grade") for row in rows if row.grade is None] + preparation.left_out()
         if not knees:
             raise UserError("no knee could be matched: " + "; ".join(map(": ".join, left_out[:1] + left_out[-1:])))
-        knees = sorted(split_knees(knees), key=lambda knee: knee.path)
+        knees = sorted(split_knees(knees, together=preparation.identical), key=lambda knee: knee.path)
     except BaseException:
         shutil.rmtree(output / "crops", ignore_errors=True)
         raise
     write_csv(output / "unmatched.csv", ["what", "why"], left_out)
     lines = [[f"crops/{it.path.name}", it.grade, it.patient, it.part, *preparation.origins[it.path]] for it in knees]
-    write_csv(output / "labels.csv", ["file", "grade", "patient", "split", "side", "source"], lines)
+    write_csv(output / "labels.csv", ["file", "grade", "patient", "split", "side", "source", "date", "visit"], lines)
 
     for what, why in left_out[:_SHOWN]:
         logger.info("Left out: %s: %s", what, why)
@@ -75,41 +78,31 @@ class _Preparation:
 
     def __init__(self, folder: Path, labels: Labels) -> None:
         self.labels = labels
-        self.matches = {path: labels.for_film(path, folder) for path in walk(folder) if is_image(path)}
-        require_one_patient_a_name({path: patient for path, (rows, patient) in self.matches.items() if rows})
-        self.origins: dict[Path, tuple[str, str]] = {}
-        self._unmatched = [
-            (str(path), "no graded row fits, or several patients' do")
-            for path, (rows, _) in self.matches.items()
-            if not rows
-        ]
+        matches = {path: labels.for_film(path, folder) for path in walk(folder) if is_image(path)}
+        self._matches = {path: match for path, match in matches.items() if match.named}
+        require_one_patient_a_name({path: match.patient for path, match in self._matches.items() if match.rows})
+        self.origins: dict[Path, tuple[str, ...]] = {}
+        self.identical: list[list[Knee]] = []
+        self._unmatched = [(str(path), match.why) for path, match in matches.items() if not match.named]
         self._used: set[str] = set()
 
     def cut_knees(self, folder: Path) -> list[Knee]:
         """Save the crop of each knee that has one row, which fits no other knee."""
         folder.mkdir(parents=True)
-        paths = [path for path, (rows, _) in self.matches.items() if rows]
-        batches = KneeFinder(Bundle(), choose_device()).batches(paths)
-        claims: dict[str, list[tuple[Knee, list[Row]]]] = defaultdict(list)
-        for reading in tqdm((it for batch in batches for it in batch), "Finding knees", len(paths), disable=None):
-            rows, patient = self.matches[reading.path]
-            for finding in reading.findings:
-                if own := self._rows_of(finding, rows, len(reading.findings)):
-                    assert finding.crop is not None and own[0].grade is not None
-                    path = folder / f"{len(self.origins) + 1:06d}.png"
-                    Image.fromarray(finding.crop[0].numpy()).save(path)
-                    self.origins[path] = (finding.side or own[0].side, finding.file)
-                    claims[own[0].where].append((Knee(path, own[0].grade, patient, part_of(own[0])), own))
-        knees = []
-        for where, claimed in claims.items():
-            for knee, own in claimed:
-                if len(claimed) == 1:
-                    knees.append(knee)
-                    self._used.update(row.where for row in own)
-                else:
-                    knee.path.unlink()
-                    why = f"{where} fits {len(claimed)} knees; give the table a file column with their paths"
-                    self._unmatched.append((self.origins[knee.path][1], why))
+        pairs, left_out = pair(self._candidates(folder))
+        self._unmatched += left_out
+        by_image = defaultdict(list)
+        for found, rows in pairs:
+            row = rows[0]
+            assert row.grade is not None
+            knee = Knee(found.crop, row.grade, row["patient"] or found.match.patient, part_of(row))
+            self.origins[knee.path] = (found.side or row.side, found.file, _date(row, found.match), row["visit"])
+            self._used.update(row.where for row in rows)
+            by_image[hashlib.sha256(knee.path.read_bytes()).digest()].append(knee)
+        self.identical = [self._in_one_split(copies) for copies in by_image.values()]
+        knees = [knee for copies in self.identical for knee in copies]
+        for path in set(folder.iterdir()) - {knee.path for knee in knees}:
+            path.unlink()
         return knees
 
     def left_out(self) -> list[tuple[str, str]]:
@@ -118,19 +111,30 @@ class _Preparation:
             (row.where, "no knee matched") for row in self.labels.rows if row.where not in self._used
         ]
 
-    def _rows_of(self, finding: Finding, rows: list[Row], knees_on_film: int) -> list[Row]:
-        """The rows that grade a knee. If there are none, notes why."""
-        is_only_choice = knees_on_film == 1 and len({row.side for row in rows}) == 1
-        if finding.side:
-            own = [row for row in rows if row.side == finding.side or (is_only_choice and not row.side)]
-            why = f"no graded row for the {finding.side} knee"
-        else:
-            # A patient's one graded knee need not be the one on this film.
-            own = rows if is_only_choice and (rows[0]["file"] or not rows[0].side) else []
-            why = "the side is unknown; end the file's name in _R or _L"
-        if len({(row.grade, row["barcode"]) for row in own}) > 1:
-            own, why = [], "several visits or grades fit this knee; give the table a file column"
-        if finding.reason or not own:
-            self._unmatched.append((finding.file, finding.reason or why))
-            return []
-        return own
+    def _candidates(self, folder: Path) -> list[Candidate]:
+        """Every finding on the films that the table names. Those that a row fits have their crops saved."""
+        batches = KneeFinder(Bundle(), choose_device()).batches(self._matches)
+        readings = (reading for batch in batches for reading in batch)
+        candidates, saved = [], 0
+        for reading in tqdm(readings, "Finding knees", len(self._matches), disable=None):
+            for finding in reading.findings:
+                path = folder / f"{saved + 1:06d}.png"
+                candidates.append(Candidate.of(finding, self._matches[reading.path], len(reading.findings), path))
+                if candidates[-1].own_rows()[0]:
+                    assert finding.crop is not None
+                    Image.fromarray(finding.crop[0].numpy()).save(path)
+                    saved += 1
+        return candidates
+
+    def _in_one_split(self, copies: list[Knee]) -> list[Knee]:
+        """Of identical images that the table puts in several splits, those of the first: the others would leak."""
+        first = min(copies, key=lambda knee: (*PARTS, "").index(knee.part))
+        leaking = [knee for knee in copies if knee.part not in (first.part, "")]
+        why = f"the same image as {self.origins[first.path][1]}, which the table puts in {first.part}"
+        self._unmatched += [(self.origins[knee.path][1], why) for knee in leaking]
+        return [knee for knee in copies if knee not in leaking]
+
+
+def _date(row: Row, match: Match) -> str:
+    """The table's date, or else the film's if it has just one."""
+    return row["date"] or (min(match.visit.dates).isoformat() if len(match.visit.dates) == 1 else "")

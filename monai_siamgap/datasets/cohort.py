@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from monai_siamgap.datasets.ids import identity
 from monai_siamgap.datasets.layouts import PARTS, Knee, find_knees
 from monai_siamgap.datasets.splits import split_knees
-from monai_siamgap.datasets.tables import identity, read_table
+from monai_siamgap.datasets.tables import read_table
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES, choose_grades

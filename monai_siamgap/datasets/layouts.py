@@ -1,13 +1,13 @@
 """Finding labelled knee crops in the layouts that people have."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from monai_siamgap.anatomy.sides import split_side, stem
-from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, identity, read_table
+from monai_siamgap.anatomy.sides import stem
+from monai_siamgap.datasets.ids import OAI_ID, identity, patient_of, without_side
+from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, read_table
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, walk
 from monai_siamgap.grades import parse_grade
@@ -18,7 +18,6 @@ _PART_NAMES = {part: part for part in PARTS} | {"training": "train", "valid": "v
 _PART_NAMES["testing"] = "test"
 # Chen's test knees once more, cut by a detector: pooled with the rest, they would leak.
 _NEVER_POOLED = "auto_test"
-_OAI_ID = re.compile(r"9\d{6}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -30,21 +29,20 @@ class Knee:
     patient: str
     part: str = ""
 
-
-def patient_of(path: Path) -> str:
-    """The patient in a file's name: an OAI id at its start, or else the name without its side."""
-    oai = _OAI_ID.match(path.name)
-    return oai[0] if oai else identity(split_side(stem(path))[0])
+    @property
+    def patient_key(self) -> str:
+        """The patient's id as it is compared; ``patient`` is as it was typed."""
+        return identity(self.patient)
 
 
 def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
     """Refuse a table that parts two knees whose names say that they are one patient's, as row numbers do."""
     first: dict[tuple[object, str], Path] = {}
     for path, patient in patients.items():
-        is_oai = _OAI_ID.match(path.name)
-        if is_oai or split_side(stem(path))[1]:
-            other = first.setdefault((None if is_oai else path.parent, patient_of(path)), path)
-            if patients[other] != patient:
+        is_oai = OAI_ID.match(path.name)
+        if is_oai or without_side(stem(path)) != stem(path):
+            other = first.setdefault((None if is_oai else path.parent, identity(patient_of(path))), path)
+            if identity(patients[other]) != identity(patient):
                 raise UserError(
                     f"by their names {other} and {path} are one patient's, but the table gives them two; "
                     "if its id column only numbers the rows or knees, rename that column"
@@ -124,7 +122,8 @@ def _from_table(tables: list[Path]) -> list[Knee]:
         if len(matches) != 1:
             raise UserError(f"{row.where}: {len(matches) or 'no'} images in {folder} are named {row['file']!r}")
         knee = _knee_of(row, matches[0], folder)
-        if knees.setdefault(knee.path, knee) != knee:
+        first = knees.setdefault(knee.path, knee)
+        if (first.grade, first.patient_key, first.part) != (knee.grade, knee.patient_key, knee.part):
             raise UserError(f"{row.where}: {row['file']} is listed twice, with another grade, patient or split")
     require_one_patient_a_name({path: knee.patient for path, knee in knees.items()})
     return sorted(knees.values(), key=lambda knee: knee.path)
@@ -137,4 +136,4 @@ def _knee_of(row: Row, image: Path, folder: Path) -> Knee:
         raise UserError(f"{row.where}: {row['file']} has no patient")
     above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
     part = part_of(row) or _PART_NAMES.get(above.lower(), "")
-    return Knee(image, row.grade, identity(row["patient"]) or patient_of(image), part)
+    return Knee(image, row.grade, row["patient"] or patient_of(image), part)

@@ -1,15 +1,17 @@
-"""Which rows of a label table belong to which film, and to which of its knees."""
+"""Which rows of a label table belong to which film."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from monai_siamgap.anatomy.sides import stem
-from monai_siamgap.datasets.layouts import patient_of
-from monai_siamgap.datasets.tables import Row, identity
+from monai_siamgap.datasets.ids import identity, patient_of
+from monai_siamgap.datasets.tables import Row
+from monai_siamgap.datasets.visits import VISIT_TAGS, Visit, visit_key, visit_label, without_visit
 from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_header
 
@@ -43,69 +45,131 @@ def _patient_names(relative: Path, tagged: str) -> list[str]:
         return [tagged, *folders]
     if name[0].isdigit():
         folders = [folder for folder in folders if not re.fullmatch(r"\d{1,3}", folder)]
-    return [tagged, *folders, name, patient_of(relative), re.split(r"[ _]|-knee", name, flags=re.I)[0]]
+    # 2024-02-29_P1_R and P1_baseline/, but not the image number of 20240229_1
+    undated = [patient_of(Path(without_visit(it))) for it in (*folders, name) if without_visit(it) != it]
+    undated = [it for it in undated if not re.fullmatch(r"0*\d{0,3}", it)]
+    return [tagged, *folders, name, patient_of(relative), re.split(r"[ _]|-knee", name, flags=re.I)[0], *undated]
+
+
+@dataclass(frozen=True)
+class Match:
+    """What a table has for a film.
+
+    Attributes:
+        patient: the film's, as it was typed; empty if the table has no grade for it.
+        visit: what the film says of its visit.
+        named: the graded rows that name the film or its patient, of any visit.
+        rows: those of them that may be of the film's visit.
+        confirmed: the places of those that are shown to be.
+        why: what to say if there are no ``rows``.
+    """
+
+    patient: str
+    visit: Visit
+    named: list[Row]
+    rows: list[Row]
+    confirmed: set[str]
+    why: str
 
 
 class Labels:
-    """The graded rows of a table, looked up by file name, or else by barcode, or else by patient.
+    """The rows of a table, looked up by file name, or else by barcode, patient or accession number.
 
     Raises:
-        UserError: if two rows give one knee different grades.
+        UserError: if two rows give one knee different grades at one visit.
     """
 
     def __init__(self, rows: Iterable[Row]) -> None:
+        rows = list(rows)  # one without a grade still shows that its patient had another visit
         self.rows = [row for row in rows if row.grade is not None]
+        _refuse_conflicts(self.rows)
+        self._visit_labels = {visit_label(row["visit"]) for row in rows} - {""}
         self._by: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        first: dict[tuple[str, ...], Row] = {}
-        for row in self.rows:
-            file, patient = _file_key(row["file"]), identity(row["patient"])
-            other = first.setdefault((file or identity(row["barcode"]) or patient, row.side), row)
-            if other.grade != row.grade:
-                choice = "; choose a reading project with --project" if other["project"] != row["project"] else ""
-                raise UserError(
-                    f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
-                    f"and KL-{row.grade} in {row.where}{choice}"
-                )
+        for row in rows:
+            file = _file_key(row["file"])
             for way, names in (
                 ("file", {file}),
                 ("tail", _tails(row["file"])),
                 ("barcode", _barcodes(row)),
-                ("patient", set() if file else {patient}),
+                ("patient", set() if file else {identity(row["patient"])}),
+                ("accession", set() if file else {identity(row["accession"])}),
             ):
                 for name in names - {""}:
                     self._by[way][name].append(row)
 
-    def for_film(self, path: Path, folder: Path) -> tuple[list[Row], str]:
-        """The rows of a film below a folder, and the film's patient."""
+    def for_film(self, path: Path, folder: Path) -> Match:
+        """The rows of a film below a folder."""
         relative, tags = path.relative_to(folder), _tags(path)
-        files = [path.absolute(), relative, folder.name / relative, path.name]
-        candidates = {
-            "file": [_file_key(str(file)) for file in files],
-            "tail": [_file_key(str(folder.resolve().name / relative))],
-            "barcode": [tags.get("AccessionNumber", ""), *re.findall(r"\d{7,}", str(relative))],
-            "patient": _patient_names(relative, tags.get("PatientID", "")),
-        }
-        for way, names in candidates.items():
+        found, is_certain = self._look_up(path, folder, tags)
+        named = [row for row in found if row.grade is not None]
+        patient = named[0]["patient"] or tags.get("PatientID", "").strip() or patient_of(path) if named else ""
+        visit = Visit.of(relative.parent / stem(relative), tags, patient)
+        verdicts = [visit.fits(row, self._visit_labels) for row in named]
+        has_one_visit = len({visit_key(row) for row in found}) == 1
+        if is_certain and not any(verdicts):
+            verdicts = [True] * len(named)
+        confirmed = {row.where for row, fits in zip(named, verdicts, strict=True) if fits}
+        rows = [row for row, fits in zip(named, verdicts, strict=True) if fits or (fits is None and has_one_visit)]
+        if not named:
+            why = "no graded row fits, or several patients' do"
+        elif None in verdicts:
+            why = "the table has several visits, and the film does not say which it is of; put its date in its name"
+        else:
+            why = "no graded row has this film's date, visit or accession number"
+        return Match(patient, visit, named, rows, confirmed, why)
+
+    def _look_up(self, path: Path, folder: Path, tags: dict[str, str]) -> tuple[list[Row], bool]:
+        """The rows that name a film or its patient, and whether they can mean no other visit's film."""
+        relative, accession = path.relative_to(folder), tags.get("AccessionNumber", "")
+        in_path = [*relative.parts[:-1], stem(relative), *re.split(r"[ _/]", relative.with_name(stem(path)).as_posix())]
+        candidates = [
+            ("file", True, [_file_key(str(file)) for file in (path.absolute(), relative, folder.name / relative)]),
+            ("file", False, [_file_key(path.name)]),
+            ("tail", True, [_file_key(str(folder.resolve().name / relative))]),
+            ("barcode", True, [accession, *re.findall(r"\d{7,}", str(relative))]),
+            ("patient", False, _patient_names(relative, tags.get("PatientID", ""))),
+            ("accession", False, [accession, *(name for name in in_path if len(identity(name)) > 3)]),
+        ]
+        for way, is_certain, names in candidates:
             found = [self._by[way][name] for name in dict.fromkeys(map(identity, names)) if name in self._by[way]]
-            if way == "patient" and (len(found) > 1 or self._is_another_visit(found, tags, relative)):
+            rows = [row for rows in found for row in rows]
+            if way == "tail" and len({_file_key(row["file"]) for row in rows}) > 1:
                 break
-            if way == "tail" and len({_file_key(row["file"]) for rows in found for row in rows}) > 1:
+            if way == "patient" and (len(found) > 1 or _has_another_barcode(rows, accession, relative)):
+                continue
+            if way == "accession" and (len(found) > 1 or len({identity(row["patient"]) for row in rows}) > 1):
                 break
             if found:
-                return found[0], identity(found[0][0]["patient"] or tags.get("PatientID", "")) or patient_of(path)
-        return [], ""
+                return found[0], is_certain
+        return [], False
 
-    def _is_another_visit(self, found: list[list[Row]], tags: dict[str, str], relative: Path) -> bool:
-        """A film that carries a barcode, and not the table's, is not the one that was graded."""
-        has_barcode = re.fullmatch(r"0?166\d{8}", tags.get("AccessionNumber", "")) or any(
-            re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1]
-        )
-        return bool(found and found[0][0]["barcode"] and has_barcode)
+
+def _refuse_conflicts(rows: list[Row]) -> None:
+    first: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        owner = _file_key(row["file"]) or identity(row["barcode"]) or identity(row["patient"])
+        other = first.setdefault((owner, row.side, *visit_key(row)), row)
+        if other.grade != row.grade:
+            remedy = "keep one, or tell their visits apart in a date column"
+            remedy = "choose a reading project with --project" if other["project"] != row["project"] else remedy
+            raise UserError(
+                f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
+                f"and KL-{row.grade} in {row.where}; {remedy}"
+            )
+
+
+def _has_another_barcode(rows: list[Row], accession: str, relative: Path) -> bool:
+    """A film that carries a barcode, and not the table's, is not the one that was graded."""
+    in_folder = any(re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1])
+    return any(row["barcode"] for row in rows) and bool(in_folder or re.fullmatch(r"0?166\d{8}", accession))
 
 
 def _tags(path: Path) -> dict[str, str]:
+    tags = {}
     with discreetly(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
         if is_dicom(path):
             header = read_header(path)
-            return {name: str(header.get(name) or "") for name in ("PatientID", "AccessionNumber")}
-    return {}
+            for name in ("PatientID", *VISIT_TAGS):
+                with suppress(Exception):  # one malformed tag does not hide the others
+                    tags[name] = str(header.get(name) or "")
+    return tags

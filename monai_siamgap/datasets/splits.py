@@ -2,8 +2,10 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from monai_siamgap.datasets.layouts import Knee
 from monai_siamgap.errors import UserError
@@ -11,7 +13,9 @@ from monai_siamgap.errors import UserError
 _PAPER_SHARES = {"train": 7, "val": 1, "test": 2}
 
 
-def split_knees(knees: list[Knee], earlier: Mapping[str, str] | None = None) -> list[Knee]:
+def split_knees(
+    knees: list[Knee], earlier: Mapping[str, str] | None = None, together: Iterable[Sequence[Knee]] = ()
+) -> list[Knee]:
     """Give every knee a part.
 
     A dataset's own parts stand; if it has no validation part, an eighth of its training patients become one.
@@ -21,18 +25,20 @@ def split_knees(knees: list[Knee], earlier: Mapping[str, str] | None = None) -> 
     Args:
         knees: the whole dataset.
         earlier: the part of each patient in an earlier split, which the patient keeps.
+        together: sets of knees whose patients are dealt as one, such as those of identical images.
 
     Raises:
         UserError: if a patient is in two parts, or only some knees have one.
     """
+    groups = _groups(knees, together)
     given = {knee.part for knee in knees}
     if given == {""}:
-        return _deal(knees, _PAPER_SHARES, earlier or {})
+        return _deal(knees, _PAPER_SHARES, earlier or {}, groups)
     first: dict[str, Knee] = {}
     for knee in knees:
         if not knee.part:
             raise UserError(f"{knee.path} has no split, but other knees have")
-        other = first.setdefault(knee.patient, knee)
+        other = first.setdefault(knee.patient_key, knee)
         if other.part != knee.part:
             raise UserError(
                 f"one patient is in both {other.part} and {knee.part}: {other.path} and {knee.path} "
@@ -41,17 +47,28 @@ def split_knees(knees: list[Knee], earlier: Mapping[str, str] | None = None) -> 
     if "val" in given:
         return knees
     training = [knee for knee in knees if knee.part == "train"]
-    return _deal(training, {"train": 7, "val": 1}, earlier or {}) + [knee for knee in knees if knee.part != "train"]
+    return _deal(training, {"train": 7, "val": 1}, earlier or {}, groups) + [
+        knee for knee in knees if knee.part != "train"
+    ]
 
 
-def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str]) -> list[Knee]:
+def _groups(knees: list[Knee], together: Iterable[Sequence[Knee]]) -> dict[str, str]:
+    """For each patient, the first of those with whom they must share a split."""
+    joined = DisjointSet(knee.patient_key for knee in knees)
+    for first, *others in together:
+        for other in others:
+            joined.merge(first.patient_key, other.patient_key)
+    return {patient: min(group) for group in joined.subsets() for patient in group}
+
+
+def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str], groups: dict[str, str]) -> list[Knee]:
     """Deal patients in a fixed shuffled order, each to the part that is furthest short of its share of their grades.
 
     scikit-learn's StratifiedGroupKFold does likewise, but only for equal folds, and may change between versions.
     """
     grades = defaultdict(list)
     for knee in knees:
-        grades[knee.patient].append(knee.grade)
+        grades[groups[knee.patient_key]].append(knee.grade)
     dealt: Counter[tuple[str, int]] = Counter()
     parts = {}
     for patient in sorted(grades, key=lambda name: (name not in earlier, hashlib.sha256(name.encode()).digest())):
@@ -59,4 +76,4 @@ def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str])
         fill = {part: sum(dealt[part, grade] + 0.3 for grade in grades[patient]) / shares[part] for part in shares}
         parts[patient] = earlier.get(patient) or min(fill, key=fill.__getitem__)
         dealt.update((parts[patient], grade) for grade in grades[patient])
-    return [replace(knee, part=parts[knee.patient]) for knee in knees]
+    return [replace(knee, part=parts[groups[knee.patient_key]]) for knee in knees]

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from zipfile import BadZipFile
 
+from monai_siamgap.datasets.dates import read_dates, readings
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell
 from monai_siamgap.grades import parse_grade
@@ -24,7 +25,20 @@ _HEADERS = {
     "project": ["readprj"],
     "barcode": [r"(v\d\d)?barcdbu|barcode"],
 }
-_NO_GRADE = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
+_FILM = "(study|exam(ination)?|xray|xr|film|image|imaging|radiograph[y]?|acquisition|acquired|scan|taken|performed)"
+_DATE = "(date(time)?|dt)"
+# No pattern fits the date of a birth, a reading or an operation.
+_VISIT_HEADERS = {
+    "date": [
+        f"(knee)?{_FILM}+{_DATE}|{_DATE}(of)?(the)?{_FILM}+|(aufnahme|untersuchungs)datum",
+        f"(series|content|visit){_DATE}|dateofvisit",
+        f"{_DATE}|datum",
+    ],
+    "visit": ["(study)?(visit|timepoint)(id|no|number|name|label|code|month)?", "followup|wave|session|month|year"],
+    "accession": ["accession(id|no|nr|num|number)?|acc(no|nr|num|number)", "acc"],
+}
+_DATE_FORMAT = re.compile(r"(yy+mm+dd|(ddmm+|mmdd)yy+)$")
+_EMPTY = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
 _HINT = "; give each knee a row of its own, under headers such as file, patient, side and grade"
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}
 
@@ -42,7 +56,7 @@ class Row(dict[str, str]):
     def grade(self) -> int | None:
         """The KL grade, or None where the cell says that there is none."""
         grade = parse_grade(self["grade"])
-        if grade is None and not _NO_GRADE.fullmatch(self["grade"]):
+        if grade is None and not _EMPTY.fullmatch(self["grade"]):
             raise UserError(f"{self.where}: unknown grade {self['grade']!r}; KL grades are 0 to 4")
         return grade
 
@@ -55,22 +69,18 @@ class Row(dict[str, str]):
         return side
 
 
-def identity(name: str) -> str:
-    """An id as it is compared: spreadsheets drop leading zeros and add ``.0``, and people change letter case."""
-    number = re.fullmatch(r"0*(\d+?)(\.0)?", name.strip())
-    return number[1] if number else name.strip().casefold()
-
-
-def read_table(path: Path, keys: Iterable[str]) -> list[Row]:
+def read_table(path: Path, keys: Iterable[str], visits: bool = False) -> list[Row]:
     """The rows below the first line that names a grade column and one of ``keys``.
 
+    With ``visits``, rows also have the table's ``date`` (as YYYY-MM-DD), ``visit`` and ``accession``.
+
     Raises:
-        UserError: if the file cannot be read, or has no such line.
+        UserError: if the file cannot be read, has no such line, or has a date that is in doubt.
     """
-    keys = tuple(keys)
+    keys, headers = tuple(keys), _HEADERS | (_VISIT_HEADERS if visits else {})
 
     def is_header(cells: list[str]) -> bool:
-        columns = _columns(cells)
+        columns = _columns(cells, headers)
         return "grade" in columns and any(key in columns for key in keys)
 
     try:
@@ -79,7 +89,7 @@ def read_table(path: Path, keys: Iterable[str]) -> list[Row]:
         raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from error
     except (OSError, BadZipFile, csv.Error) as error:
         raise UserError(f"{path} cannot be read as a table: {error}") from error
-    tables = [rows for sheet in sheets if (rows := _rows(path, sheet, is_header))]
+    tables = [rows for sheet in sheets if (rows := _rows(path, sheet, headers, is_header))]
     if len(tables) > 1:
         raise UserError(f"{path} has several sheets of grades; save the one that counts on its own")
     if not tables:
@@ -104,22 +114,24 @@ def _separations(path: Path) -> list[list[list[str]]]:
     return [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
 
 
-def _columns(header: list[str]) -> dict[str, list[int]]:
-    names = [re.sub(r"[^a-z\d]", "", cell.lower()) for cell in header]
+def _columns(header: list[str], headers: dict[str, list[str]]) -> dict[str, list[int]]:
+    names = [_DATE_FORMAT.sub("", re.sub(r"[^a-z\d]", "", cell.lower())) for cell in header]
     columns = {}
-    for column, patterns in _HEADERS.items():
+    for column, patterns in headers.items():
         for pattern in reversed(patterns):
             if places := [place for place, name in enumerate(names) if re.fullmatch(pattern, name)]:
                 columns[column] = places
     return columns
 
 
-def _rows(path: Path, lines: list[list[str]], is_header: Callable[[list[str]], bool]) -> list[Row]:
+def _rows(
+    path: Path, lines: list[list[str]], headers: dict[str, list[str]], is_header: Callable[[list[str]], bool]
+) -> list[Row]:
     start = next((number for number, cells in enumerate(lines[:50]) if is_header(cells)), None)
     if start is None:
         return []
     header = lines[start]
-    columns = _columns(header)
+    columns = _columns(header, headers)
     for column, places in columns.items():
         if len(places) > 1:
             names = " and ".join(repr(header[place]) for place in places)
@@ -138,4 +150,21 @@ def _rows(path: Path, lines: list[list[str]], is_header: Callable[[list[str]], b
         row.where = f"{path}, row {number}"
         if any(row.values()) and cells != header:
             rows.append(row)
+    _read_visits(rows, {column: header[at] for column, (at,) in columns.items() if column in _VISIT_HEADERS})
     return rows
+
+
+def _read_visits(rows: list[Row], headers: dict[str, str]) -> None:
+    """Empty the cells that say "none", and spell dates one way. A visit column may hold dates too."""
+    for row in rows:
+        row.update({column: "" for column in headers if _EMPTY.fullmatch(row[column])})
+    column = "date" if "date" in headers else "visit"
+    # A visit that never took place may have any note for its date.
+    dated = [row for row in rows if row[column] and (readings(row[column]) or row.grade is not None)]
+    if column == "visit" and not (dated and all(readings(row[column]) for row in dated)):
+        return
+    dates = read_dates([(row.where, row[column]) for row in dated], headers[column])
+    for row in rows:
+        row[column] = ""
+    for row, day in zip(dated, dates, strict=True):
+        row["date"] = day.isoformat()

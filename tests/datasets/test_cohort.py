@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from monai_siamgap import UserError
 from monai_siamgap.datasets import Cohort
-from monai_siamgap.datasets.layouts import Knee, patient_of
+from monai_siamgap.datasets.ids import patient_of
+from monai_siamgap.datasets.layouts import Knee
 from monai_siamgap.datasets.splits import split_knees
 from monai_siamgap.grades import choose_grades, parse_grade
+from tests.support import read_rows
 
 
 def lay_out(folder, *names):
@@ -44,7 +46,7 @@ def test_a_label_table_names_files_in_any_usual_way(tmp_path):
     table = "Image;KL grade;Patient ID;Split\nimages\\a.png;0;01;Training\n7;KL-2;1;train\nC.PNG;4.0;2;validation\n"
     (tmp_path / "grades.csv").write_text(table)
     found = [(knee.path.name, knee.grade, knee.patient, knee.part) for knee in Cohort(tmp_path).knees]
-    assert found == [("007.png", 2, "1", "train"), ("a.png", 0, "1", "train"), ("c.png", 4, "2", "val")]
+    assert found == [("007.png", 2, "1", "train"), ("a.png", 0, "01", "train"), ("c.png", 4, "2", "val")]
 
 
 @pytest.mark.parametrize(
@@ -95,9 +97,35 @@ def test_a_saved_split_holds_when_the_dataset_changes(tmp_path):
     assert all(parts(Cohort(dataset, earlier_run=tmp_path))[name] == parts(before)[name] for name in kept)
 
 
+def test_ids_stay_as_typed_and_the_split_is_that_of_release_0_1(tmp_path):
+    typed = [spelling for n in range(10) for spelling in (f"00{n}", f"AB{n}")] + ["1.0", "ab1"]
+    lay_out(tmp_path / "data", *(f"image{n}.png" for n in range(len(typed))))
+    lines = [f"image{n}.png,{n % 2},{patient},01/02/2024" for n, patient in enumerate(typed)]
+    (tmp_path / "data/labels.csv").write_text("\n".join(["file,grade,patient,date", *lines]))
+    Cohort(tmp_path / "data").save_split(tmp_path)
+    split = {row["patient"]: row["split"] for row in read_rows(tmp_path / "split.csv")}
+    assert split.keys() == set(typed)
+    assert {patient: part for patient, part in split.items() if part != "train"} == {
+        "003": "val",
+        "AB6": "val",
+        "007": "test",
+        "AB7": "test",
+        "008": "test",
+        "AB9": "test",
+    }
+
+
+@given(st.lists(st.tuples(st.integers(0, 39), st.integers(0, 39)), max_size=20))
+def test_knees_that_belong_together_share_a_split_with_their_patients(links):
+    knees = [Knee(Path(str(n)), n % 5, f"P{n // 2}") for n in range(40)]
+    split = split_knees(knees, together=[[knees[one], knees[other]] for one, other in links])
+    assert all(split[one].part == split[other].part for one, other in links)
+    assert len({(knee.patient, knee.part) for knee in split}) == 20
+
+
 def test_patients_and_grades_are_read_from_names():
-    names = ["9001695L.png", "9001695_2.png", "ab12_left.nii.gz", "AB12-R.png", "knee_1.png"]
-    assert [patient_of(Path(name)) for name in names] == ["9001695", "9001695", "ab12", "ab12", "knee_1"]
+    names = ["9001695L.png", "9001695_2.png", "ab12_left.nii.gz", "AB12-R.png", "knee_1.png", "Smith_L.png"]
+    assert [patient_of(Path(name)) for name in names] == ["9001695", "9001695", "ab12", "AB12", "knee_1", "Smith"]
     assert {parse_grade(text) for text in ("2", "KL2", "kl-2", "Grade 2", "2Mild", "2.0", "2,0", "2: 2")} == {2}
     assert {parse_grade(text) for text in ("5", "2.5", "12", "-1", "2-3", "2 or 3", "")} == {None}
     assert choose_grades((2, 0)) == choose_grades("0,2") == choose_grades("[0, 2]") == [0, 2]

@@ -19,21 +19,24 @@ BY_FULL_PATH = Labels([Row(file="D:\\Study\\Films\\v1\\a.dcm", grade="1", patien
         (BY_PATIENT, "2/77_R.dcm", "", ""),
         (BY_PATIENT, "1_R.dcm", "2", ""),
         (BY_PATIENT, "001_R.dcm", "anonymous", "1"),
-        (BY_PATIENT, "P001-knee-R.dcm", "", "p001"),
+        (BY_PATIENT, "P001-knee-R.dcm", "", "P001"),
         (BY_PATIENT, "visit/9000001/IM0001", "", "9000001"),
-        (BY_FILE, "v1/a.png", "", "a"),
+        (BY_PATIENT, "2024-02-29_P001_R.dcm", "", "P001"),
+        (BY_PATIENT, "77/20240229_1.dcm", "", ""),
+        (BY_FILE, "v1/a.png", "", "A"),
         (BY_FILE, "v2/a.png", "", ""),
-        (BY_FILE, "converted/b.png", "", "b"),
-        (BY_FULL_PATH, "v1/a.dcm", "", "a"),
+        (BY_FILE, "converted/b.png", "", "B"),
+        (BY_FULL_PATH, "v1/a.dcm", "", "A"),
         (BY_FULL_PATH, "a.dcm", "", ""),
     ],
 )
 def test_a_film_gets_only_its_own_patients_rows(tmp_path, labels, name, tagged, patient):
     film = save(dicom(np.zeros((2, 2), np.uint8), PatientID=tagged), tmp_path / "films" / name)
-    assert labels.for_film(film, tmp_path / "films")[1] == patient
+    assert labels.for_film(film, tmp_path / "films").patient == patient
 
 
 def test_a_folder_of_the_same_name_does_not_lend_its_grades(tmp_path):
     ours, theirs = (save(dicom(np.zeros((2, 2), np.uint8)), tmp_path / site / "films/1.dcm") for site in "AB")
     for names in ([str(theirs)], ["D:/A/films/1.dcm", "D:/B/films/1.dcm"]):
-        assert Labels(Row(file=name, grade="2") for name in names).for_film(ours, ours.parent) == ([], "")
+        match = Labels(Row(file=name, grade="2") for name in names).for_film(ours, ours.parent)
+        assert (match.named, match.rows, match.patient) == ([], [], "")

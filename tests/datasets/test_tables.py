@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from monai_siamgap import UserError
-from monai_siamgap.datasets.tables import identity, read_table
+from monai_siamgap.datasets.ids import identity
+from monai_siamgap.datasets.tables import read_table
 from monai_siamgap.files import from_cell, to_cells
 
 TABLES = {

@@ -1,0 +1,168 @@
+"""Which knee gets which row, with a finder that finds what each case says."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from monai_siamgap import UserError, preparation
+from monai_siamgap.datasets import Cohort
+from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.findings.finding import Finding, Reading
+from tests.support import dicom, read_rows, save
+
+EARLY, LATE = {"StudyDate": "20190301"}, {"StudyDate": "20240229"}
+UNDATED = {"StudyDate": None}
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch):
+    """Prepares films given as ``name: findings`` or ``name: (findings, tags)``, and returns the rows of labels.csv.
+
+    A finding is its side (``?`` for none, lower case if by anatomy), then ``!reason_code`` or ``=name of its image``.
+    """
+    folder, found = tmp_path / "films", {}
+
+    def finding(path, text):
+        side = text[0].strip("?")
+        it = Finding(str(path), side=side.upper(), side_source="anatomy" if side.islower() else "DICOM tag")
+        if text[1:2] == "!":
+            it.refusal = Refusal(ReasonCode(text[2:]), text[2:])
+        else:
+            random = np.random.default_rng(zlib.crc32((text[2:] or f"{path.relative_to(folder)}{side}").encode()))
+            it.crop = torch.from_numpy(random.integers(256, size=(1, 8, 8), dtype=np.uint8))
+        return it
+
+    class Finder:
+        def __init__(self, *_):
+            pass
+
+        def batches(self, paths):
+            return [[Reading(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]]
+
+    def run(table, films):
+        for name, film in films.items():
+            path = folder / name
+            if isinstance(film, str):
+                found[path] = film
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(b"pixels")
+            else:
+                found[save(dicom(np.zeros((2, 2), np.uint8), **{"PatientID": "P1"} | film[1]), path)] = film[0]
+        (tmp_path / "table.csv").write_text(table.replace(" | ", "\n"))
+        try:
+            preparation.prepare(folder, tmp_path / "table.csv", tmp_path / "data")
+        except UserError as error:
+            if not str(error).startswith("no knee could be matched"):
+                raise
+            return []
+        rows = read_rows(tmp_path / "data/labels.csv")
+        assert len(list((tmp_path / "data/crops").iterdir())) == len(rows)
+        return [row | {"source": Path(row["source"]).relative_to(folder).as_posix()} for row in rows]
+
+    monkeypatch.setattr(preparation, "KneeFinder", Finder)
+    return run
+
+
+DATED = "id,side,grade,date | P1,R,1,2019-03-01"
+TWO_DATES = DATED + " | P1,R,3,29.02.2024"
+VISITS = "id,side,grade,visit | P1,R,1,baseline | P1,R,3,12 months"
+NUMBERED = "id,side,grade,visit | 1,R,1,1 | 1,R,3,2"
+ACCESSIONS = "id,side,grade,Accession No. | P1,R,1,00123456 | P1,R,3,A-77001"
+PLAIN = "id,side,grade | P1,R,1"
+
+CASES = {
+    "two dates": (TWO_DATES, {"a": ("R", LATE), "b": ("R", EARLY)}, {"a": 3, "b": 1}),
+    "graded visit refused": (DATED, {"a": ("R!cut_off", EARLY), "b": ("R", LATE)}, {}),
+    "graded visit missing": (DATED, {"b": ("R", LATE)}, {}),
+    "other visit refused": (DATED, {"a": ("R", EARLY), "b": ("?!damaged", LATE)}, {"a": 1}),
+    "retaken": (DATED, {"a": ("R!cut_off", EARLY), "b": ("R", EARLY)}, {"b": 1}),
+    "acquisition date": (TWO_DATES, {"a": ("R", UNDATED | {"AcquisitionDate": "20190301"})}, {"a": 1}),
+    "content date": (TWO_DATES, {"a": ("R", {"StudyDate": "19000101", "ContentDate": "20190301"})}, {"a": 1}),
+    "a later copy": (TWO_DATES, {"a": ("R", EARLY | {"ContentDate": "20240229"})}, {"a": 1}),
+    "dates in paths": (
+        TWO_DATES,
+        {"P1/20190301/a.png": "R", "P1_2024-02-29.png": "R"},
+        {"P1/20190301/a.png": 1, "P1_2024-02-29.png": 3},
+    ),
+    "id within a date": (
+        "id,grade,date | 3,1,2019-03-01 | 3,2,2020-03-01",
+        {"2019-03-01/3/a.png": "R"},
+        {"2019-03-01/3/a.png": 1},
+    ),
+    "id like a date": ("id,grade,date | 20100101,1,2019-03-01", {"20100101.png": "R"}, {"20100101.png": 1}),
+    "only film undated": (DATED, {"P1.png": "R"}, {"P1.png": 1}),
+    "undated, two visits": (TWO_DATES, {"P1.png": "R"}, {}),
+    "undated, one visit ungraded": (DATED + " | P1,R,,2024-02-29", {"P1.png": "R"}, {}),
+    "undated beside the graded": (DATED, {"P1.png": "R", "a": ("R", EARLY)}, {"a": 1}),
+    "undated beside the refused": (DATED, {"P1.png": "R", "a": ("R!cut_off", EARLY)}, {}),
+    "labels": (VISITS, {"V00/P1.png": "R", "P1_M12.png": "R", "24m/P1.png": "R"}, {"V00/P1.png": 1, "P1_M12.png": 3}),
+    "other label": ("id,side,grade,visit | P1,R,1,V00", {"V01/P1.png": "R"}, {}),
+    "time point tag": (VISITS, {"a": ("R", {"ClinicalTrialTimePointDescription": "Year 1"})}, {"a": 3}),
+    "own labels": ("id,grade,visit | P1,1,before | P1,3,after", {"P1/after/a.png": "R"}, {"P1/after/a.png": 3}),
+    "numbers": (NUMBERED, {"1/1/a.png": "R", "visit_2/1_R.png": "R"}, {"1/1/a.png": 1, "visit_2/1_R.png": 3}),
+    "years": ("id,grade,year | P1,1,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}),
+    "other year": ("id,grade,year | P1,1,2019", {"b": ("R", LATE)}, {}),
+    "accessions": (
+        ACCESSIONS,
+        {"a": ("R", {"AccessionNumber": "123456"}), "P1/A-77001/b.png": "R"},
+        {"a": 1, "P1/A-77001/b.png": 3},
+    ),
+    "other accession": ("id,grade,accession | P1,1,123456", {"a": ("R", {"AccessionNumber": "999"})}, {}),
+    "other accession in a path": ("id,grade,accession | P1,1,ACC1001", {"P1/ACC1002/a.png": "R"}, {}),
+    "accession alone": ("accession,grade | X1,1 | X2,3", {"a": ("R", {"AccessionNumber": "X2"})}, {"a": 3}),
+    "a path outranks a date": ("file,grade,date | v/a,1,2019-03-01", {"v/a": ("R", LATE)}, {"v/a": 1}),
+    "a bare name does not": ("file,grade,date | a,1,2019-03-01", {"v/a": ("R", LATE)}, {}),
+    "no column, other visit refused": (PLAIN, {"a": ("?!damaged", EARLY), "b": ("R", LATE)}, {}),
+    "no column, other visit's lateral": (PLAIN, {"a": ("?!view", EARLY), "b": ("R", LATE)}, {}),
+    "no column, other visit's side unknown": (PLAIN, {"a": ("?", EARLY), "b": ("R", LATE)}, {}),
+    "no column, years in names": (PLAIN, {"P1_2019.png": "?!no_knee", "P1_2024.png": "R"}, {}),
+    "no column, other folder": (PLAIN, {"P1/x/a.png": "?!no_knee", "P1/y/a.png": "R"}, {}),
+    "no column, nothing tells": (PLAIN, {"P1/a.png": "R!replaced", "P1/b.png": "R"}, {}),
+    "no column, other knee refused": (PLAIN, {"a": ("L!replaced", EARLY), "b": ("R", LATE)}, {"b": 1}),
+    "lateral of the study": (PLAIN, {"a": ("R!view", LATE), "b": ("R", LATE)}, {"b": 1}),
+    "lateral beside it": (PLAIN, {"P1/a.png": "?!no_knee", "P1/b.png": "R"}, {"P1/b.png": 1}),
+    "lateral in its folder": (PLAIN, {"P1/LAT/a.png": "?!too_small", "P1/AP/a.png": "R"}, {"P1/AP/a.png": 1}),
+    "the refused knee's row": (PLAIN, {"P1.png": "R!second_knee L"}, {}),
+    "no side, two legs": ("file,grade | a.png,1", {"a.png": "R!second_knee L"}, {}),
+    "no side, two films": ("id,grade | P1,1", {"a": ("R!cut_off", LATE), "b": ("L", LATE)}, {}),
+    "anatomy picks no row": (PLAIN + " | P1,L,3", {"P1.png": "r"}, {}),
+    "anatomy confirms no row": (PLAIN, {"P1.png": "r"}, {}),
+    "anatomy vetoes no row": ("file,side,grade | a.png,R,1", {"a.png": "l"}, {"a.png": 1}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_grade_stays_with_its_visit_and_its_knee(prepared, case):
+    table, films, expected = CASES[case]
+    assert {row["source"]: int(row["grade"]) for row in prepared(table, films)} == expected
+
+
+def test_two_grades_of_one_visit_conflict(prepared):
+    with pytest.raises(UserError, match=r"conflicting grades.*row 2.*row 3"):
+        prepared(DATED + " | P1,R,2,1 March 2019", {"a": ("R", EARLY)})
+
+
+def test_labels_keep_ids_as_typed_and_carry_dates_and_visits(prepared):
+    table = "id,grade,date,visit | 007,1,1 Mar 2019,BL | Ab-2,2,,"
+    rows = prepared(table, {"7_20190301.png": "R", "b": ("L", {"PatientID": "AB-2"})})
+    assert [(row["patient"], row["date"], row["visit"]) for row in rows] == [
+        ("007", "2019-03-01", "BL"),
+        ("Ab-2", "2024-02-29", ""),
+    ]
+
+
+def test_identical_images_of_two_patients_share_a_split(prepared, tmp_path):
+    table = " | ".join(["id,grade", *(f"P{n},{n % 2}" for n in range(40))])
+    rows = prepared(table, {f"P{n}.png": f"R={n // 2}" for n in range(40)})
+    assert len({(int(row["patient"][1:]) // 2, row["split"]) for row in rows}) == 20
+    assert {row["split"] for row in rows} == {"train", "val", "test"}
+    assert [knee.part for knee in Cohort(tmp_path / "data").knees] == [row["split"] for row in rows]
+
+
+def test_a_held_out_copy_of_a_training_image_is_left_out(prepared, tmp_path):
+    rows = prepared("id,grade,split | A,1,test | B,1,train | C,1,val", {"A.png": "R=x", "B.png": "R=x", "C.png": "R"})
+    assert [(row["patient"], row["split"]) for row in rows] == [("B", "train"), ("C", "val")]
+    assert "the same image as" in read_rows(tmp_path / "data/unmatched.csv")[0]["why"]
