@@ -1,9 +1,9 @@
-"""How well a model grades labelled knees, with intervals bootstrapped over patients."""
+"""How well a model grades labelled knees, with intervals that count patients."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,9 +12,45 @@ from scipy.special import expit, log_softmax, softmax
 from scipy.stats import rankdata
 from sklearn.model_selection import GroupKFold
 
+from monai_siamgap.datasets.ids import identity
+from monai_siamgap.training.intervals import estimate, interval, proportion_limits, widened
+
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
 KNEES_TO_CALIBRATE = 200
+
+
+class _Question(NamedTuple):
+    """A yes-or-no question: for each knee that it is asked of, the true answer, the model's score and the patient."""
+
+    truth: np.ndarray
+    score: np.ndarray
+    patients: np.ndarray
+
+    @property
+    def right(self) -> np.ndarray:
+        return (self.score > 0.5) == self.truth
+
+    @property
+    def fewest_patients(self) -> int:
+        """How many patients the rarer answer has."""
+        return min(len(set(self.patients[self.truth == answer])) for answer in (True, False))
+
+    def metrics(self) -> dict[str, Any]:
+        truth, right = self.truth, self.right
+        hits, positives, negatives = right[truth].sum(), truth.sum(), (~truth).sum()
+        sensitivity, specificity = hits / positives, right[~truth].sum() / negatives
+        return {
+            "accuracy": right.sum() / (positives + negatives),
+            "balanced_accuracy": (sensitivity + specificity) / 2,
+            "f1": 2 * hits / (2 * hits + (~right).sum()),
+            "sensitivity": sensitivity,
+            "specificity": specificity,
+            "auc": (rankdata(self.score)[truth].sum() - positives * (positives + 1) / 2) / (positives * negatives),
+        }
+
+
+_NOT_ASKED = _Question(np.empty(0, bool), np.empty(0), np.empty(0, int))
 
 
 @dataclass(frozen=True)
@@ -39,7 +75,7 @@ class Predictions:
     @classmethod
     def of(cls, logits: torch.Tensor, records: Sequence[dict[str, Any]], grades: list[int]) -> Self:
         """From a network's output and the records that :meth:`Cohort.records` gave."""
-        patients = np.unique([record["patient"] for record in records], return_inverse=True)[1]
+        patients = np.unique([identity(record["patient"]) for record in records], return_inverse=True)[1]
         return cls(logits.double().numpy(), np.array([record["label"] for record in records]), patients, grades)
 
     def __getitem__(self, knees: np.ndarray) -> Self:
@@ -63,11 +99,21 @@ class Predictions:
 
     def early_oa(self) -> tuple[np.ndarray, np.ndarray]:
         """For the KL-0 and KL-2 knees: whether each is KL-2, and its ``p_early_oa``. Empty without these classes."""
+        return self._early_oa()[:2]
+
+    def _early_oa(self) -> _Question:
         if not {0, 2} <= set(self.grades):
-            return np.empty(0, bool), np.empty(0)
+            return _NOT_ASKED
         healthy, early = self.grades.index(0), self.grades.index(2)
         knees = (self.labels == healthy) | (self.labels == early)
-        return self.labels[knees] == early, expit(self.logits[knees, early] - self.logits[knees, healthy])
+        score = expit(self.logits[knees, early] - self.logits[knees, healthy])
+        return _Question(self.labels[knees] == early, score, self.patients[knees])
+
+    def _oa(self) -> _Question:
+        is_oa = np.array(self.grades) >= 2
+        if is_oa.all() or not is_oa.any():
+            return _NOT_ASKED
+        return _Question(is_oa[self.labels], self.probabilities[:, is_oa].sum(1), self.patients)
 
     def reliability(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each filled tenth of confidence in the likeliest grade: knees, mean confidence, and share right."""
@@ -85,7 +131,10 @@ class Predictions:
         with np.errstate(invalid="ignore", divide="ignore"):
             by_chance = np.outer(confusion.sum(1), confusion.sum(0)) / confusion.sum()
             recalls = confusion.diagonal() / confusion.sum(1)
-            figures = self._early_oa_figures() | {
+            oa = self._oa().metrics()
+            figures = {f"early_oa_{name}": value for name, value in self._early_oa().metrics().items()}
+            figures |= {f"oa_{name}": oa[name] for name in ("sensitivity", "specificity", "auc")}
+            figures |= {
                 "accuracy": confusion.trace() / confusion.sum(),
                 "mean_absolute_error": (confusion * gaps).sum() / confusion.sum(),
                 "quadratic_kappa": 1 - (confusion * gaps**2).sum() / (by_chance * gaps**2).sum(),
@@ -94,20 +143,6 @@ class Predictions:
             }
         figures |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
         return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
-
-    def _early_oa_figures(self) -> dict[str, Any]:
-        truth, score = self.early_oa()
-        called = score > 0.5
-        hits, positives, negatives = (called & truth).sum(), truth.sum(), (~truth).sum()
-        sensitivity, specificity = hits / positives, (~called & ~truth).sum() / negatives
-        return {
-            "early_oa_accuracy": (called == truth).sum() / (positives + negatives),
-            "early_oa_balanced_accuracy": (sensitivity + specificity) / 2,
-            "early_oa_f1": 2 * hits / (called.sum() + positives),
-            "early_oa_sensitivity": sensitivity,
-            "early_oa_specificity": specificity,
-            "early_oa_auc": (rankdata(score)[truth].sum() - positives * (positives + 1) / 2) / (positives * negatives),
-        }
 
     def resamples(self) -> Iterator[np.ndarray]:
         """Seeded bootstrap samples of the patients, as indices of their knees."""
@@ -122,7 +157,44 @@ class Predictions:
         for knees in self.resamples():
             for name, value in self[knees].figures().items():
                 drawn[name].append(value)
-        return {name: interval(value, drawn[name]) for name, value in self.figures().items()}
+        proportions, ranges = self._proportions(), self._ranges()
+        intervals = {}
+        for name, value in self.figures().items():
+            if name in proportions:
+                low, high = proportion_limits(*proportions[name])
+                if name.endswith("_f1"):
+                    low, high = 2 * low / (1 + low), 2 * high / (1 + high)
+                intervals[name] = estimate(value, low, high)
+            else:
+                intervals[name] = widened(interval(value, drawn[name]), *ranges[name])
+        return intervals
+
+    def _proportions(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each metric that is a share of some knees: which of them are hits, and their patients."""
+        right = self.logits.argmax(1) == self.labels
+        shares = {"accuracy": (right, self.patients)}
+        for label, grade in enumerate(self.grades):
+            shares[f"recall_kl{grade}"] = right[self.labels == label], self.patients[self.labels == label]
+        for prefix, it in (("early_oa", self._early_oa()), ("oa", self._oa())):
+            # F1 is 2J / (1 + J), where J is the share of hits among the knees that are positive or called so.
+            among = {"accuracy": np.ones_like(it.truth), "f1": it.truth | ~it.right}
+            for name, knees in (among | {"sensitivity": it.truth, "specificity": ~it.truth}).items():
+                shares[f"{prefix}_{name}"] = it.right[knees], it.patients[knees]
+        return shares
+
+    def _ranges(self) -> dict[str, tuple[int, float, float]]:
+        """For each other metric: the patients that it rests on, and the least and the most that it can be."""
+        patients, early = len(set(self.patients)), self._early_oa().fewest_patients
+        return {
+            "early_oa_balanced_accuracy": (early, 0, 1),
+            "early_oa_auc": (early, 0, 1),
+            "oa_auc": (self._oa().fewest_patients, 0, 1),
+            "mean_absolute_error": (patients, 0, max(self.grades) - min(self.grades)),
+            "quadratic_kappa": (patients, -1, 1),
+            # It has no upper bound, so a blind guess's loss on top of the worst knee's stands in for one.
+            "log_loss": (patients, 0, self.losses.max() + np.log(len(self.grades))),
+            "calibration_error": (patients, 0, 1),
+        }
 
     def tempered(self, temperature: float | np.ndarray, log_prior: np.ndarray) -> Self:
         """What :class:`Calibration` gives at a temperature, if it gave these logits at 1."""
@@ -140,9 +212,3 @@ class Predictions:
             for others, fold in GroupKFold(min(5, patients)).split(self.logits, groups=self.patients):
                 temperatures[fold] = self[others].best_temperature(log_prior)
         return self.tempered(temperatures, log_prior)
-
-
-def interval(value: float, drawn: Sequence[float]) -> dict[str, float]:
-    """A figure with the 95 % percentile interval of its bootstrap samples."""
-    low, high = np.percentile(drawn, (2.5, 97.5)).tolist()
-    return {"value": round(float(value), 4), "low": round(low, 4), "high": round(high, 4)}

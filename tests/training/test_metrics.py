@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
+from scipy.stats import binomtest
 from sklearn import metrics
 
+from monai_siamgap.training.intervals import proportion_limits
 from monai_siamgap.training.metrics import Predictions
 
 
@@ -36,6 +38,9 @@ def test_the_figures_are_scikit_learns(seed):
         "early_oa_sensitivity": metrics.recall_score(truth, score > 0.5),
         "early_oa_specificity": metrics.recall_score(~truth, score <= 0.5),
         "early_oa_auc": metrics.roc_auc_score(truth, score),
+        "oa_sensitivity": metrics.recall_score(it.labels >= 2, p[:, 2:].sum(1) > 0.5),
+        "oa_specificity": metrics.recall_score(it.labels < 2, p[:, 2:].sum(1) <= 0.5),
+        "oa_auc": metrics.roc_auc_score(it.labels >= 2, p[:, 2:].sum(1)),
     }
     assert {name: it.figures()[name] for name in expected} == pytest.approx(expected)
 
@@ -46,6 +51,30 @@ def test_intervals_count_patients_and_not_knees():
     assert once[np.repeat(np.arange(200), 2)].intervals()["accuracy"] == interval
     error = (interval["value"] * (1 - interval["value"]) / 200) ** 0.5
     assert interval["high"] - interval["low"] == pytest.approx(2 * 1.96 * error, rel=0.1)
+
+
+@pytest.mark.parametrize("graded", [[0, 0, 1, 1], [1, 1, 0, 0]])
+def test_a_handful_of_knees_gives_wide_intervals(graded):
+    intervals = Predictions(np.eye(2)[graded] * 9, np.array([0, 0, 1, 1]), np.arange(4), [0, 2]).intervals()
+    assert all(it["low"] <= it["value"] <= it["high"] and it["high"] - it["low"] > 0.4 for it in intervals.values())
+    two_of_two = {"value": 0, "low": 0, "high": 0.8419} if graded[0] else {"value": 1, "low": 0.1581, "high": 1}
+    assert intervals["recall_kl2"] == intervals["oa_sensitivity"] == intervals["oa_auc"] == two_of_two
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=60), st.integers(1, 3))
+def test_a_proportion_has_the_exact_interval_of_its_patients(hits, knees_each):
+    limits = proportion_limits(np.repeat(hits, knees_each), np.repeat(np.arange(len(hits)), knees_each))
+    assert limits == pytest.approx(tuple(binomtest(sum(hits), len(hits)).proportion_ci()), abs=1e-6)
+
+
+@pytest.mark.parametrize(("patients", "share"), [(2, 0.8), (5, 0.9), (15, 0.5), (60, 0.9)])
+def test_a_proportions_interval_covers_the_truth_with_related_knees(patients, share):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        own = np.repeat(random.beta(share, 1 - share, patients), 2)  # a correlation of 0.5
+        low, high = proportion_limits(random.random(len(own)) < own, np.repeat(np.arange(patients), 2))
+        covered.append(low <= share <= high)
+    assert np.mean(covered) >= 0.94
 
 
 def test_the_temperature_undoes_overconfidence_around_the_prior():
@@ -64,4 +93,4 @@ def test_a_few_easy_knees_never_make_a_model_surer():
 def test_figures_that_the_knees_do_not_define_are_left_out():
     figures = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4]).figures()
     assert figures["accuracy"] == 1
-    assert not any(name.startswith("early_oa") for name in figures)
+    assert not any(name.startswith(("early_oa", "oa")) for name in figures)

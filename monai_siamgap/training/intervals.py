@@ -1,0 +1,47 @@
+"""95 % intervals that hold for a handful of knees, and count a patient's knees as related."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import beta
+
+_TAIL = 0.025
+
+
+def estimate(value: float, low: float, high: float) -> dict[str, float]:
+    """A value and its interval, as ``metrics.json`` stores them."""
+    return {"value": round(float(value), 4), "low": round(float(low), 4), "high": round(float(high), 4)}
+
+
+def interval(value: float, drawn: Sequence[float]) -> dict[str, float]:
+    """A value with the percentile interval of its bootstrap samples."""
+    return estimate(value, *np.percentile(drawn, (100 * _TAIL, 100 - 100 * _TAIL)))
+
+
+def proportion_limits(hits: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
+    """Clopper and Pearson's interval for the mean of ``hits``, on an effective sample size (Korn and Graubard).
+
+    The design effect is measured from the patients' residuals. Where there are too few hits or misses to measure
+    it, it tends to its worst case, in which a patient's knees are always right or wrong together.
+    """
+    share, sizes = hits.mean(), np.bincount(patients)
+    residuals = np.bincount(patients, hits - share)
+    worst = (sizes**2).sum() / len(hits)
+    design_effect = ((residuals**2).sum() + worst) / (len(hits) * share * (1 - share) + 1)
+    size = len(hits) / max(design_effect, 1)
+    right, wrong = size * share, size * (1 - share)
+    low = beta.ppf(_TAIL, right, wrong + 1) if right else 0
+    high = beta.ppf(1 - _TAIL, right + 1, wrong) if wrong else 1
+    return float(low), float(high)
+
+
+def widened(drawn: dict[str, float], patients: int, least: float, most: float) -> dict[str, float]:
+    """A bootstrap interval, widened for the kinds of patient that a sample of this size can miss altogether.
+
+    The bootstrap only repeats the patients that it has, so a few who agree give it no width. Up to
+    ``1 - 0.025 ** (1 / patients)`` of a population may be unlike all of them, and score anything from ``least`` to
+    ``most``. With hundreds of patients the bootstrap is the wider, and stands.
+    """
+    value, unseen = drawn["value"], 1 - _TAIL ** (1 / patients)
+    low, high = value + unseen * (least - value), value + unseen * (most - value)
+    return estimate(value, min(low, drawn["low"]), max(high, drawn["high"]))
