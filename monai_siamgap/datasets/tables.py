@@ -34,7 +34,14 @@ _VISIT_HEADERS = {
         f"(series|content|visit){_DATE}|dateofvisit",
         f"{_DATE}|datum",
     ],
-    "visit": ["(study)?(visit|timepoint)(id|no|number|name|label|code|month)?", "followup|wave|session|month|year"],
+    "visit": [
+        "(study)?(visit|timepoint)(id|no|number|name|label|code|month)?",
+        "wave",
+        "session",
+        "followup",
+        "year",
+        "month",
+    ],
     "accession": ["accession(id|no|nr|num|number)?|acc(no|nr|num|number)", "acc"],
 }
 _DATE_FORMAT = re.compile(r"(yy+mm+dd|(ddmm+|mmdd)yy+)$")

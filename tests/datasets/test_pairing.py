@@ -104,6 +104,7 @@ CASES = {
     "own labels": ("id,grade,visit | P1,1,before | P1,3,after", {"P1/after/a.png": "R"}, {"P1/after/a.png": 3}),
     "numbers": (NUMBERED, {"1/1/a.png": "R", "visit_2/1_R.png": "R"}, {"1/1/a.png": 1, "visit_2/1_R.png": 3}),
     "years": ("id,grade,year | P1,1,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}),
+    "month and year": ("id,grade,month,year | P1,1,3,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}),
     "other year": ("id,grade,year | P1,1,2019", {"b": ("R", LATE)}, {}),
     "accessions": (
         ACCESSIONS,
