@@ -19,7 +19,7 @@ from monai_siamgap.datasets.tables import Row, read_table
 from monai_siamgap.devices import choose_device
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty, walk, write_csv
-from monai_siamgap.findings.grader import KneeFinder
+from monai_siamgap.findings.finder import KneeFinder
 from monai_siamgap.radiographs.reading import is_image
 
 logger = logging.getLogger(__name__)

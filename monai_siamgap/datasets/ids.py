@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from monai_siamgap.anatomy.sides import stem
+from monai_siamgap.anatomy.names import stem
 
 OAI_ID = re.compile(r"9\d{6}(?!\d)")
 # Wider than the rule that gives a knee its side: smith_L and smith_R are one patient, even if the letters prove no

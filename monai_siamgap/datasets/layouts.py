@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from monai_siamgap.anatomy.sides import stem
+from monai_siamgap.anatomy.names import stem
 from monai_siamgap.datasets.ids import OAI_ID, identity, patient_of, without_side
 from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, read_table
 from monai_siamgap.errors import UserError

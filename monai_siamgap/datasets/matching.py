@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from monai_siamgap.anatomy.sides import stem
+from monai_siamgap.anatomy.names import stem
 from monai_siamgap.datasets.ids import identity, patient_of
 from monai_siamgap.datasets.tables import Row
 from monai_siamgap.datasets.visits import VISIT_TAGS, Visit, visit_key, visit_label, without_visit
 from monai_siamgap.errors import UserError
-from monai_siamgap.radiographs.dicom import discreetly, is_dicom, read_header
+from monai_siamgap.radiographs.tags import discreetly, is_dicom, read_header
 
 
 def _barcodes(row: Row) -> set[str]:

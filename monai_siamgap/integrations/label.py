@@ -20,7 +20,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, __version__
-from monai_siamgap.datasets.layouts import patient_of
+from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.files import write_csv
 from monai_siamgap.findings.finding import Reading, lead
 from monai_siamgap.findings.pictures import film_heat
