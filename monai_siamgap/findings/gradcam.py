@@ -1,6 +1,7 @@
 """Where in a knee the evidence for its grade lies."""
 
 import copy
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +24,15 @@ class _LogOdds(nn.Module):
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.tap = nn.Identity()
         # The deepest stage that still resolves a joint margin.
-        self.stage = max(index for index, stride in enumerate(network.strides) if stride <= 16)
-        self.network.stages[self.stage].register_forward_hook(lambda _, __, maps: self.tap(maps.requires_grad_()))
+        stage = max((index for index, stride in enumerate(network.strides) if stride <= 16), default=0)
+        self.network.stages[min(stage, len(network.stages) - 1)].register_forward_hook(self._through_tap)
         self.eval()
+
+    def _through_tap(self, _: nn.Module, __: Any, maps: Any) -> Any:
+        if isinstance(maps, torch.Tensor):
+            return self.tap(maps.requires_grad_())
+        last = len(self.network.strides) - 1  # of a backbone's maps, only the last feeds no further stage
+        return [*maps[:last], self.tap(maps[last].requires_grad_())]
 
     def forward(self, pairs: torch.Tensor, label: int | None) -> torch.Tensor:
         logits = self.network(pairs)
@@ -56,6 +63,8 @@ class KneeGradCAM:
         """
         with torch.enable_grad():
             maps = self._cam.compute_map(pairs.to(self._device), class_idx=0, label=label).detach()
-        maps = F.interpolate(maps, size=pairs.shape[2:], mode="bilinear").reshape(pairs.shape)
+        top, bottom = self._scorer.network.rows
+        maps = F.interpolate(maps, size=(bottom - top, pairs.shape[3]), mode="bilinear")
+        maps = F.pad(maps, (0, 0, top, pairs.shape[2] - bottom)).reshape(pairs.shape)
         maps = maps / maps.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
         return self._scorer.logits.cpu(), (maps if self._scorer.network.whole_crop else paste(maps)).cpu()

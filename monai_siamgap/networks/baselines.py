@@ -50,9 +50,7 @@ class BaselineNet(GradingNet):
         return {"name": self.name} | super().arguments()
 
     def forward_features(self, images: torch.Tensor) -> torch.Tensor:
-        maps = self._planes(images)
-        for stage in self.stages:
-            maps = stage(maps)
+        maps = self.forward_intermediates(images)[-1]
         return self.neck(maps).reshape(images.shape[0], -1)  # Tiulpin's two branches side by side
 
 

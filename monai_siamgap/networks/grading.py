@@ -1,5 +1,7 @@
 """What every grading network has, whatever its layers."""
 
+from typing import Self
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -29,7 +31,7 @@ class GradingNet(nn.Module):
 
     Args:
         stages: the convolutional stages, in order.
-        strides: each stage's stride in input pixels.
+        strides: the stride of each of their maps, in input pixels.
         width: the number of features that the head reads.
         num_classes: the number of grades.
         dropout: the share of features dropped in training.
@@ -50,6 +52,8 @@ class GradingNet(nn.Module):
     ) -> None:
         super().__init__()
         self.strides, self.resolution, self.whole_crop = strides, resolution, whole_crop
+        self.rows = (0, 299 if whole_crop else 128)  # of the input, those that the stages see
+        self.frozen_stages = 0
         self.stages = nn.ModuleList(stages)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(width, num_classes)
@@ -60,6 +64,43 @@ class GradingNet(nn.Module):
     def arguments(self) -> dict[str, object]:
         """What rebuilds this network so that its weights fit."""
         return {"num_classes": self.head.out_features, "resolution": self.resolution}
+
+    def reset_classifier(self, kept: list[int | None], dropout: float) -> None:
+        """Give the network a new, uncalibrated head.
+
+        Args:
+            kept: for each new class, the old class whose weights it starts from, if any.
+            dropout: the new share of features dropped.
+        """
+        old, self.head = self.head, nn.Linear(self.head.in_features, len(kept))
+        nn.init.zeros_(self.head.bias)
+        with torch.no_grad():
+            for new, index in enumerate(kept):
+                if index is not None:
+                    self.head.weight[new], self.head.bias[new] = old.weight[index], old.bias[index]
+        self.dropout, self.calibration = nn.Dropout(dropout), Calibration(len(kept))
+
+    def freeze(self, stages: int) -> None:
+        """Keep the weights and the batch norm statistics of the first stages as they are."""
+        self.frozen_stages = stages
+        self.stages[:stages].requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.stages[: self.frozen_stages].eval()
+        return self
+
+    def forward_intermediates(self, images: torch.Tensor) -> list[torch.Tensor]:
+        """A batch of knees to the maps of each stage. A pair's two patches follow each other in the batch."""
+        maps, found = self._planes(images), []
+        for stage in self.stages:
+            output = stage(maps)
+            if isinstance(output, torch.Tensor):
+                maps = output
+                found.append(maps)
+            else:
+                found.extend(output)
+        return found
 
     def forward_features(self, images: torch.Tensor) -> torch.Tensor:
         """A batch of knees to ``[B, F]`` features."""

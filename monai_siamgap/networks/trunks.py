@@ -1,13 +1,16 @@
 """Trunks: four stages that take ``[N, 1, H, W]`` patches to ever coarser feature maps."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from monai.networks.nets import ResNet
 from torch import nn
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.networks.backbones import Backbone, named_backbone
+from monai_siamgap.networks.efficientnet import efficientnet_stages, in_declared_order
+from monai_siamgap.networks.pretrained import imagenet_weights, load_first
 
+EFFICIENTNET_WEIGHTS = "timm/tf_efficientnetv2_s.in21k_ft_in1k"
 RESNETS = {
     "resnet18": ("basic", [2, 2, 2, 2]),
     "resnet34": ("basic", [3, 4, 6, 3]),
@@ -18,22 +21,37 @@ RESNETS = {
 
 
 class Trunk(NamedTuple):
-    """The stages, with each one's output channels and its stride in input pixels."""
+    """The stages, and the channels and stride of each map that they give. A :class:`Backbone` gives all of them."""
 
     stages: list[nn.Module]
     channels: list[int]
     strides: list[int]
 
 
-def make_trunk(name: str, pretrained: str | None = None, init_gain: float = 1.0) -> Trunk:
+def make_trunk(
+    trunk: str | nn.Module, pretrained: str | bool | None = None, init_gain: float = 1.0, resolution: int = 128
+) -> Trunk:
     """Build a trunk. The arguments are those of :class:`SiameseGAPNet`."""
-    if name in RESNETS:
-        return _resnet_trunk(name, pretrained)
-    if name != "paper":
-        raise UserError(f"trunk must be one of paper, {', '.join(RESNETS)}, not {name!r}")
+    if pretrained and (trunk == "paper" or isinstance(trunk, nn.Module)):
+        raise UserError("pretrained does not apply to the paper's trunk, nor to one that is given by its _target_")
+    if trunk == "paper":
+        return _paper_trunk(init_gain)
+    if trunk == "efficientnetv2_s":
+        return Trunk(efficientnet(pretrained), [48, 64, 128, 960], [4, 8, 16, 16])
+    if isinstance(trunk, str) and trunk in RESNETS:
+        return _resnet_trunk(trunk, pretrained)
+    network = trunk if isinstance(trunk, nn.Module) else named_backbone(str(trunk), pretrained, resolution)
+    backbone = Backbone(network, resolution)
+    return Trunk([backbone], backbone.channels, backbone.strides)
+
+
+def efficientnet(pretrained: str | bool | None, whole: bool = False) -> list[nn.Module]:
+    """The stages of EfficientNetV2-S, with ImageNet's weights if asked."""
+    stages = efficientnet_stages(whole)
     if pretrained:
-        raise UserError("the paper's trunk has no ImageNet weights; use a ResNet trunk, or finetune")
-    return _paper_trunk(init_gain)
+        with imagenet_weights(EFFICIENTNET_WEIGHTS if pretrained is True else pretrained) as state:
+            load_first(stages, in_declared_order(state))
+    return stages
 
 
 def conv_layers(
@@ -59,7 +77,7 @@ def _paper_trunk(init_gain: float) -> Trunk:
     return Trunk(stages, [32, 64, 128, 256], [1, 2, 4, 8])
 
 
-def _resnet_trunk(name: str, pretrained: str | None) -> Trunk:
+def _resnet_trunk(name: str, pretrained: str | bool | None) -> Trunk:
     channels, (block, depths) = [64, 128, 256, 512], RESNETS[name]
     net = ResNet(
         block,
@@ -72,24 +90,8 @@ def _resnet_trunk(name: str, pretrained: str | None) -> Trunk:
         bias_downsample=False,
     )
     if pretrained:
-        _load_imagenet_weights(net, pretrained)
+        with imagenet_weights(f"timm/{name}.tv_in1k" if pretrained is True else pretrained) as state:
+            net.load_state_dict({key: value for key, value in state.items() if not key.startswith("fc.")})
     first = nn.Sequential(net.conv1, net.bn1, net.act, net.maxpool, net.layer1)
     widths = [width * (4 if block == "bottleneck" else 1) for width in channels]
     return Trunk([first, net.layer2, net.layer3, net.layer4], widths, [4, 8, 16, 32])
-
-
-def _load_imagenet_weights(net: ResNet, source: str) -> None:
-    # Grading needs neither, and should not wait for them to load.
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
-
-    name = "model.safetensors"
-    try:
-        state = load_file(Path(source, name) if Path(source).is_dir() else hf_hub_download(source, name))
-        state["conv1.weight"] = state["conv1.weight"].sum(1, keepdim=True)  # grey is equal in all three colours
-        net.load_state_dict({key: value for key, value in state.items() if not key.startswith("fc.")})
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise UserError(
-            f"pretrained must be a folder or a Hugging Face model whose {name} fits the trunk; "
-            f"{source!r} gave: {str(error).splitlines()[0]}"
-        ) from error

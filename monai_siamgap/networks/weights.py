@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.networks.backbones import Backbone
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -44,7 +45,9 @@ def mean_weights(networks: Sequence[nn.Module]) -> dict[str, torch.Tensor]:
 def fold_batch_norm(network: Network) -> Network:
     """A copy for inference, with each batch norm folded into the convolution that is declared just before it."""
     network = copy.deepcopy(network).eval()
-    for parent in list(network.modules()):
+    # Another library's layers may run in any order.
+    foreign = {layer for it in network.modules() if isinstance(it, Backbone) for layer in it.modules()}
+    for parent in [it for it in network.modules() if it not in foreign]:
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
