@@ -16,8 +16,8 @@ from monai_siamgap.files import require_empty
 if TYPE_CHECKING:
     from monai_siamgap.networks import GradingNet
 
-FORMAT = 1
-"""The version of what this package stores: trained bundles, checkpoints and runs."""
+FORMAT = 2
+"""The version of what this package stores: trained bundles, checkpoints, runs and results folders."""
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the bundle inside the package; a checkout has it beside.
@@ -54,8 +54,24 @@ class Bundle:
 
     @cached_property
     def version(self) -> str:
-        """The bundle's version and a hash of its weights, such as ``0.1.0+3fa9c21b``."""
-        return f"{self.metadata['version']}+{hashlib.sha256(self.weights.read_bytes()).hexdigest()[:8]}"
+        """The bundle's version and a hash of all that decides a grade, such as ``0.1.0+3fa9c21b``.
+
+        That is all weights, and what ``inference.yaml`` says: its comments, order and line ends do not count.
+        """
+        import yaml
+
+        try:
+            pipeline = yaml.safe_load((self.configs / "inference.yaml").read_bytes())
+        except yaml.YAMLError as error:
+            raise UserError(f"{self.configs / 'inference.yaml'} is not valid YAML; correct it") from error
+        weights = [_hash(path) if path.is_file() else "" for path in (self.weights, self.locator_weights)]
+        content = json.dumps([weights, pipeline], sort_keys=True, default=str)
+        return f"{self.metadata['version']}+{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+
+    @cached_property
+    def weights_hash(self) -> str:
+        """A hash of ``model.pt`` alone, by which results of format 1 name their model."""
+        return _hash(self.weights)[:8]
 
     def network(self) -> "GradingNet":
         """The trained network, on the CPU and in evaluation mode."""
@@ -90,6 +106,10 @@ class Bundle:
                 target = folder / source.relative_to(self.root)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def open_bundles(folders: Sequence[str] | str) -> list[Bundle]:
