@@ -41,14 +41,15 @@ def walk(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterat
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Give a name to write to, which replaces ``path`` only once it is whole and on disk."""
+def atomic(path: Path, sync: bool = True) -> Iterator[Path]:
+    """Give a name to write to, which replaces ``path`` only once it is whole and, with ``sync``, on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
-        with partial.open("rb+") as stream:
-            os.fsync(stream.fileno())
+        if sync:
+            with partial.open("rb+") as stream:
+                os.fsync(stream.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

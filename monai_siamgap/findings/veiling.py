@@ -1,0 +1,45 @@
+"""Pictures in which only the joint is sharp, since names are often burnt into a film's margins."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from PIL import Image, ImageFilter
+
+from monai_siamgap.files import atomic
+from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.transforms import CROP_SIZE
+from monai_siamgap.transforms.patches import PATCH_SIZE, paste
+
+_CELLS = 7  # along a picture's longer side; a letter needs about five each way to be read
+_BAND = paste(torch.ones(2, PATCH_SIZE, PATCH_SIZE))[0, :, 0].nonzero().flatten().tolist()
+
+
+def joint_band(knee: Box) -> Box:
+    """The part of a knee's box that the patch pair spans."""
+    return knee.part(0, _BAND[0] / CROP_SIZE, 1, (_BAND[-1] + 1) / CROP_SIZE)
+
+
+def veil(picture: Image.Image, knees: Iterable[Box]) -> Image.Image:
+    """Keep the joints' bands, and average the rest over a few cells: unlike a plain blur, that cannot be undone."""
+    cell = max(picture.size) / _CELLS
+    coarse = picture.resize([max(round(length / cell), 1) for length in picture.size], Image.Resampling.BOX)
+    veiled = coarse.resize(picture.size, Image.Resampling.BICUBIC).filter(ImageFilter.GaussianBlur(cell / 8))
+    for knee in knees:
+        x0, y0, x1, y1 = map(round, joint_band(knee).within(Box(0, 0, *picture.size)))
+        veiled.paste(picture.crop((x0, y0, x1, y1)), (x0, y0))
+    return veiled
+
+
+def veil_crop(crop: Image.Image) -> Image.Image:
+    """:func:`veil` for a picture that is one knee's box."""
+    return veil(crop, [Box(0, 0, *crop.size)])
+
+
+def save_jpeg(picture: Image.Image, path: Path, quality: int) -> None:
+    """Write a picture whole or not at all. Given a file, Pillow does not notice that a full disk has cut it short."""
+    encoded = io.BytesIO()
+    picture.save(encoded, "JPEG", quality=quality)
+    with atomic(path, sync=False) as partial:
+        partial.write_bytes(encoded.getvalue())
