@@ -1,8 +1,7 @@
 """A film's findings as DICOM: a TID 1500 Structured Report and a Secondary Capture, in the source's study."""
 
-import copy
 import hashlib
-import logging
+import io
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +9,12 @@ from PIL import Image, ImageDraw, ImageOps
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
+from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
+from monai_siamgap.findings.dicom_source import SOURCE_UIDS, sound_tags
 from monai_siamgap.findings.finding import Finding, Reading
 from monai_siamgap.findings.pictures import film_heat, show_film, tint
 from monai_siamgap.grades import KL_NAMES
@@ -28,56 +28,71 @@ try:
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
-logger = logging.getLogger(__name__)
-
 SCHEME = "99SIAMGAP"
 NOTICE = "Research use only. Not for diagnosis."
-_SOURCE_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 # Type 2 tags, which anonymisers remove.
 _PATIENT_AND_STUDY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
+# Stands in for the source's class where highdicom looks up its modules, which fails for a private class.
+_KNOWN_CLASS = SecondaryCaptureImageStorage
 _CAPTURE_SIDE = 1400
 
 
-def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -> None:
-    """Write ``NAME-sr.dcm`` and ``NAME-sc.dcm``, if the film has a graded knee and the UIDs to refer to it by."""
+def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -> list[str]:
+    """Write ``NAME-sr.dcm`` and ``NAME-sc.dcm``, if the film is DICOM and has a graded knee.
+
+    Returns:
+        For what could not be made, the reason. It quotes no tag's value.
+
+    Raises:
+        OSError: if the disk fails, which is no fault of this film's.
+    """
     film = reading.film
     if film is None or film.header is None or all(finding.reason for finding in reading.findings):
-        return
-    if missing := [uid for uid in _SOURCE_UIDS if not film.header.get(uid)]:
-        logger.warning("%s gets no DICOM results, since it has no %s", reading.path, missing[0])
-        return
+        return []
+    unwritten = []
     with discreetly():
-        source = _reference(film.header)
-        results = {"sr": _report(reading, film, source, model), "sc": _capture(reading, film, source, model)}
-        for kind, result in results.items():
-            # Copied as they are, afterwards: highdicom rejects values that real archives are full of.
-            result.copy_patient_and_study_information(_decoded(film.header))
+        tags = sound_tags(film.header)
+        if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
+            return [f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs"]
+        for kind, title, build in (("sr", "Structured Report", _report), ("sc", "Secondary Capture", _capture)):
+            try:
+                content = _encoded(build(reading, film, tags, model), tags)
+            except Exception as error:  # one film must not end the run
+                unwritten.append(f"no {title}, since it could not be built ({type(error).__name__}); check its tags")
+                continue
             with atomic(folder / f"{name}-{kind}.dcm") as partial:
-                result.save_as(partial)
+                partial.write_bytes(content)
+    return unwritten
 
 
-def _decoded(header: Dataset) -> Dataset:
-    """A copy whose text no longer depends on its character set, so that it can be written as UTF-8."""
-    header = copy.deepcopy(header)
-    header.remove_private_tags()
-    header.decode()
-    return header
-
-
-def _reference(header: Dataset) -> Dataset:
+def _encoded(result: Dataset, tags: Dataset) -> bytes:
+    """Patient and study are copied last, since highdicom's constructors reject names that archives are full of."""
     source = Dataset()
-    for keyword in (*_PATIENT_AND_STUDY, *_SOURCE_UIDS):
-        setattr(source, keyword, header[keyword].value if keyword in _SOURCE_UIDS else None)
+    source.update(tags)
+    source.add_new("SOPClassUID", "UI", _KNOWN_CLASS)
+    result.copy_patient_and_study_information(source)
+    stream = io.BytesIO()
+    result.save_as(stream)
+    return stream.getvalue()
+
+
+def _evidence(tags: Dataset) -> Dataset:
+    source = Dataset()
+    for keyword in (*_PATIENT_AND_STUDY, *SOURCE_UIDS):
+        setattr(source, keyword, tags[keyword].value if keyword in SOURCE_UIDS else None)
+    source.SOPClassUID = _KNOWN_CLASS
     return source
 
 
-def _common(film: Radiograph, source: Dataset, model: str, kind: str, number: int) -> dict:
-    """The same film and model give the same UIDs, so that a PACS does not store a result twice."""
+def _common(reading: Reading, film: Radiograph, source: Dataset, model: str, kind: str, number: int) -> dict:
+    """The same film, sides and model give the same UIDs, so that a PACS does not store a result twice."""
     pixels = hashlib.sha256(film.pixels.tobytes()).hexdigest()  # careless anonymisers give many films one UID
-    seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels]
+    sides = ",".join(finding.side for finding in reading.findings)  # a new file name can change them
+    seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
     return {
         "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series"]),
         "sop_instance_uid": generate_uid(entropy_srcs=seed),
@@ -102,33 +117,43 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
         imaging_measurements=[_knee(finding, row, source, model) for finding, row in knees],
     )
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Kellgren-Lawrence codes of monai-siamgap")
-    return hd.sr.ComprehensiveSR(
-        evidence=[source],
+    report = hd.sr.ComprehensiveSR(
+        evidence=[_evidence(source)],
         content=content,
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(film, source, model, "grades", 9001),
+        **_common(reading, film, source, model, "grades", 9001),
     )
+    for element in report.iterall():
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = source.SOPClassUID
+    return report
 
 
-def _knee(
-    finding: Finding, row: dict, source: Dataset, model: str
-) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
-    x0, y0, x1, y1 = (row[edge] for edge in Box._fields)
-    outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
+def _knee(finding: Finding, row: dict, source: Dataset, model: str) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    """A knee's measurement group. One that was not found has no box, and refers to the whole image."""
     meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
     meanings |= {"p_oa": "Probability of KL-2 or above", "p_early_oa": "Probability of KL-2 rather than KL-0"}
     if finding.grade is None:
         verdict = Code("NOT_GRADED", SCHEME, "Not graded")
     else:
         verdict = Code(f"KL{finding.grade}", SCHEME, f"KL-{finding.grade} ({KL_NAMES[finding.grade]})")
-    image = hd.sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID)
+    image = _KNOWN_CLASS, source.SOPInstanceUID
+    place: dict[str, object] = {}
+    template: type = hd.sr.MeasurementsAndQualitativeEvaluations
+    x0, y0, x1, y1 = edges = [row[edge] for edge in Box._fields]
+    if finding.box is None:
+        place["source_images"] = [hd.sr.SourceImageForMeasurementGroup(*image)]
+    else:
+        outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
+        template = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
+        place["referenced_region"] = hd.sr.ImageRegion("POLYLINE", outline, hd.sr.SourceImageForRegion(*image))
     laterality = {"R": codes.SCT.Right, "L": codes.SCT.Left}.get(finding.side)
-    group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+    group = template(
         tracking_identifier=hd.sr.TrackingIdentifier(
-            generate_uid(entropy_srcs=[source.SOPInstanceUID, str(outline)]), f"{finding.side} knee".strip()
+            generate_uid(entropy_srcs=[source.SOPInstanceUID, str(edges)]), f"{finding.side} knee".strip()
         ),
-        referenced_region=hd.sr.ImageRegion("POLYLINE", outline, image),
+        **place,
         finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, laterality)],
         algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, model),
         measurements=[
@@ -151,13 +176,16 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(film, source, model, "maps", 9002),
+        **_common(reading, film, source, model, "maps", 9002),
     )
-    assert film.header is not None
-    capture.PatientOrientation = film.header.get("PatientOrientation")  # highdicom wants one even if nobody knows it
+    capture.PatientOrientation = source.get("PatientOrientation")  # highdicom wants one even if nobody knows it
     capture.ConversionType = "WSD"
     capture.BodyPartExamined = "KNEE"
-    capture.ImageLaterality = "B" if len(reading.findings) > 1 else reading.findings[0].side or None
+    sides = {finding.side for finding in reading.findings}
+    capture.ImageLaterality = "B" if len(reading.findings) > 1 and sides not in ({"R"}, {"L"}) else sides.pop() or None
+    for keyword in ("BurnedInAnnotation", *(_LOSSY if source.get(_LOSSY[0]) == "01" else _LOSSY[:1])):
+        if source.get(keyword):
+            capture.add(source[keyword])
     image = Dataset()
     image.ReferencedSOPClassUID, image.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
     capture.SourceImageSequence = [image]
@@ -181,7 +209,9 @@ def _picture(reading: Reading, film: Radiograph, model: str) -> Image.Image:
         place, caption = (box.x0 + 8, max(box.y0 - 36, 6)), f"{finding.side} {verdict}".strip()
         pen.rectangle(pen.textbbox(place, caption, font_size=26, stroke_width=5), fill="black")
         pen.text(place, caption, "gold", font_size=26)
-    sheet = Image.new("RGB", (max(picture.width, 520), picture.height + 76))
+    lines = [f"{it.side} knee: not found, no grade".strip() for it in reading.findings if not it.box]
+    lines += [NOTICE, f"{PRODUCT}, model {model}"]
+    sheet = Image.new("RGB", (max(picture.width, 520), picture.height + 20 + 28 * len(lines)))
     sheet.paste(picture, ((sheet.width - picture.width) // 2, 0))
-    ImageDraw.Draw(sheet).text((12, picture.height + 8), f"{NOTICE}\n{PRODUCT}, model {model}", "white", font_size=24)
+    ImageDraw.Draw(sheet).text((12, picture.height + 8), "\n".join(lines), "white", font_size=24)
     return sheet
