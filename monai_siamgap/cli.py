@@ -1,6 +1,7 @@
 """The ``siamgap`` command. Each command imports what it needs, so that ``--help`` answers at once."""
 
 import argparse
+import errno
 import logging
 import re
 import sys
@@ -110,7 +111,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return options.function(options)
     except (UserError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        resumes = is_full and options.function in (_predict, _merge)
+        advice = "; make room, and the same command continues from here" if resumes else ""
+        print(f"Error: {error}{advice}", file=sys.stderr)
         return COULD_NOT_RUN
     except KeyboardInterrupt:
         advice = " The same command continues from here." if options.function is _predict else ""

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.datasets.phantoms import write_phantoms
-from tests.support import SIAMGAP, needs, train
+from tests.support import ROOT, SIAMGAP, needs, train
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # its idle workers take a minute to start
@@ -65,6 +65,16 @@ def demo(tmp_path_factory):
     done = subprocess.run([SIAMGAP, "demo"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder / "siamgap-demo", done.stdout
+
+
+@pytest.fixture(scope="session")
+def release_0_1(tmp_path_factory):
+    """The source and bundle of release 0.1.0. Run it with this folder as PYTHONPATH, from outside the checkout."""
+    git = needs(shutil.which("git"), "git")
+    archive = subprocess.run([git, "archive", "40a7452", "monai_siamgap", "bundle"], cwd=ROOT, capture_output=True)
+    folder = tmp_path_factory.mktemp("release-0.1")
+    subprocess.run(["tar", "-x"], input=needs(archive.stdout, "the repository's history"), cwd=folder, check=True)
+    return folder
 
 
 @pytest.fixture

@@ -1,37 +1,26 @@
 """Grading a cohort: files and folders in, a table and a report out."""
 
-import json
-import logging
 import os
-import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
 
 from tqdm import tqdm
 
 from monai_siamgap.devices import keep_freed_memory
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import walk, write_json
+from monai_siamgap.findings.changes import still_valid
+from monai_siamgap.findings.finding import Reading
+from monai_siamgap.findings.folder import DICOM, FINISHED
 from monai_siamgap.findings.grader import File, Grader
-from monai_siamgap.findings.report import PICTURES, save_pictures, write_report
-from monai_siamgap.findings.results import JOURNAL, Results, key_of, read_journal, stamp_of
-
-logger = logging.getLogger(__name__)
-
-_FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
-
-
-class Summary(NamedTuple):
-    """How many rows were graded and refused, and where the table and the report are."""
-
-    graded: int
-    refused: int
-    table: Path
-    report: Path | None
+from monai_siamgap.findings.identity import Content, content_of, key_of
+from monai_siamgap.findings.inputs import find_files, warn_of_films_in
+from monai_siamgap.findings.not_images import not_images
+from monai_siamgap.findings.report import save_pictures
+from monai_siamgap.findings.results import Entry, Results
+from monai_siamgap.findings.shards import Shards
+from monai_siamgap.findings.summary import Summary, finish, finished_cohort
 
 
 def predict(
@@ -43,7 +32,7 @@ def predict(
     dicom: bool = False,
     shard: tuple[int, int] = (1, 1),
 ) -> Summary:
-    """Grade every knee in some files and folders. Called again, it goes on with the files that have no row yet.
+    """Grade every knee in some files and folders. Called again, it grades those that are new, changed or renamed.
 
     For speed, it has glibc keep freed memory, for the rest of the process.
 
@@ -57,34 +46,34 @@ def predict(
 
     Raises:
         UserError: if nothing can be graded at all. A bad file only gets a row that says so.
+        OSError: if the output cannot be written, as on a full disk. The same call continues from there.
     """
     given = [os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not 1 <= shard[0] <= shard[1]:
         raise UserError(f"a shard is K/N with K from 1 to N, not {shard[0]}/{shard[1]}")
-    folder = Path(output).expanduser()
-    files = find_files(given, folder)
+    files = {key_of(file): file for file in find_files(given)}
+    passed_over = not_images(list(files.values()))
+    if len(passed_over) == len(files):
+        raise UserError("the input has no images, only programs, settings and text")
     if dicom:
-        from monai_siamgap.findings.dicom import write_dicom_results
+        import monai_siamgap.findings.dicom  # noqa: F401 (says now if highdicom is missing)
     grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
     keep_freed_memory()
 
-    request = {"inputs": sorted(map(key_of, given)), "model": grader.bundle.version, "grades": grader.bundle.grades}
+    model = {"model": grader.bundle.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
     options = {"report": report, "dicom": dicom, "locate": grader.locate, "shard": list(shard)}
-    with Results(folder, request | options) as results:
-        mine = files[shard[0] - 1 :: shard[1]]
-        waiting = _unfinished(mine, results)
-        readings = grader.read(waiting, explain=report or dicom)
-        for reading in tqdm(
-            readings, "Grading", len(mine), initial=len(mine) - len(waiting), unit="file", disable=None
+    with Results(Path(output).expanduser(), {"inputs": sorted(map(key_of, given))} | model | options) as results:
+        warn_of_films_in(results.folder, files.values())
+        done = _follow(files, passed_over, results)
+        mine = list(files.items())[shard[0] - 1 :: shard[1]]
+        images = {key: file for key, file in mine if file not in passed_over}
+        waiting = [file for key, file in images.items() if key not in done]
+        readings = _read(grader, waiting, explain=report or dicom)
+        for reading, content in tqdm(
+            readings, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None
         ):
-            key = key_of(reading.path)
-            entry = {"key": key, "stamp": stamp_of(reading.path), "rows": reading.rows()}
-            if report:
-                entry |= save_pictures(reading, folder, key)
-            if dicom:
-                write_dicom_results(reading, grader.bundle.version, folder / "dicom", key)
-            results.add(entry)
-        return _finish(results, list(map(key_of, files)))
+            results.add(_record(reading, content, results))
+        return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
 @dataclass
@@ -110,76 +99,48 @@ def merge(shards: Sequence[File], output: File) -> Summary:
     Raises:
         UserError: if a shard is missing, unfinished or of another cohort.
     """
-    folders = [Path(shard) for shard in shards]
-    for folder in folders:
-        if not (folder / _FINISHED).is_file():
-            raise UserError(f"{folder} holds no finished shard; run its command to the end")
-    folders.sort(key=lambda folder: next(read_journal(folder))["shard"])
-    requests = [next(read_journal(folder)) for folder in folders]
-    found = [request.pop("shard") for request in requests]
-    if found != [[number, len(folders)] for number in range(1, len(folders) + 1)]:
-        raise UserError(f"give each of the N shards once, not {', '.join(f'{k}/{n}' for k, n in found)}")
-    if any(request != requests[0] for request in requests):
-        raise UserError("the shards differ in their inputs, model or options")
-    cohort, *others = (json.loads((folder / _FINISHED).read_bytes()) for folder in folders)
-    if any(other != cohort for other in others):
-        raise UserError("the input's files changed between the shards; run each shard's command again to catch up")
-    entries = [{entry["key"]: entry for entry in list(read_journal(folder))[1:]} for folder in folders]
-    with Results(Path(output), requests[0] | {"shard": [1, 1]}) as results:
-        for source in (folder / name for folder in folders for name in (PICTURES, "dicom")):
-            if source.is_dir():
-                shutil.copytree(source, results.folder / source.name, dirs_exist_ok=True)
-        done = {entry["key"] for entry in results.entries()}
-        for key, own in zip(cohort, cycle(entries)):
-            if key not in done:
-                results.add(own[key])
-        return _finish(results, cohort)
+    parts = Shards([Path(shard) for shard in shards])
+    with Results(Path(output), parts.request) as results:
+        (results.folder / FINISHED).unlink(missing_ok=True)
+        parts.copy_into(results)
+        return finish(results, parts.cohort, parts.not_images)
 
 
-def find_files(inputs: Iterable[str], output: Path) -> list[str]:
-    """Each file once, as given or as found below a given folder. Folders of results are not searched."""
-
-    def is_results(folder: Path) -> bool:
-        return (folder / JOURNAL).is_file() or folder.resolve() == output.resolve()
-
-    def below(name: str) -> Iterator[str]:
-        if not os.path.lexists(name):
-            raise UserError(f"{name} does not exist")
-        return map(str, walk(Path(name), skip=is_results)) if Path(name).is_dir() else iter([name])
-
-    files: dict[str, str] = {}
-    for file in (file for name in inputs for file in below(name)):
-        files.setdefault(os.path.abspath(file), file)  # noqa: PTH100 (links keep their own names)
-    if not files:
-        raise UserError("the input has no files, apart from hidden ones and folders of results")
-    return list(files.values())
+def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> set[str]:
+    """Take out the entries that no longer hold, and give the keys of the others."""
+    entries, seen = list(results.entries()), set(finished_cohort(results.folder))
+    (results.folder / FINISHED).unlink(missing_ok=True)
+    valid = [entry for entry in still_valid(entries, files, seen) if files.get(entry["key"]) not in passed_over]
+    if valid != entries:
+        results.keep_only(valid)
+    return {entry["key"] for entry in valid}
 
 
-def _unfinished(files: list[str], results: Results) -> list[str]:
-    """The files without a row, and the refused ones that have been mended."""
-    (results.folder / _FINISHED).unlink(missing_ok=True)
-    graded = {entry["key"] for entry in results.entries() if any(row["status"] == "graded" for row in entry["rows"])}
-    stamps = {entry["key"]: entry["stamp"] for entry in results.entries()}
-    changed = {key_of(file): file for file in files if stamps.get(key_of(file)) not in (None, stamp_of(file))}
-    for key, file in changed.items():
-        if key in graded:
-            raise UserError(f"{file} has changed since it was graded in {results.table}; choose another output folder")
-    if changed:
-        results.forget(changed)
-    return [file for file in files if key_of(file) not in stamps or key_of(file) in changed]
+def _read(grader: Grader, files: Sequence[str], explain: bool) -> Iterator[tuple[Reading, Content]]:
+    """Each file is hashed just before it is read: if it changes in between, the next run grades it again."""
+    contents: deque[Content] = deque()
+
+    def hashed() -> Iterator[str]:
+        for file in files:
+            contents.append(content_of(file))
+            yield file
+
+    return ((reading, contents.popleft()) for reading in grader.read(hashed(), explain))
 
 
-def _finish(results: Results, cohort: list[str]) -> Summary:
-    counts = Counter(row["status"] for entry in results.entries() for row in entry["rows"])
-    report = write_report(results) if results.request["report"] else None
-    write_json(results.folder / _FINISHED, cohort)
-    logger.info(
-        "Knees graded: %d. Knees or files refused: %d. For research use only.", counts["graded"], counts["refused"]
-    )
-    logger.info("Table:  %s", results.table)
-    if report:
-        logger.info("Report: %s", report)
+def _record(reading: Reading, content: Content, results: Results) -> Entry:
+    """Write a file's pictures and DICOM results, and give its entry."""
+    key, unwritten = key_of(reading.path), []
+    entry = {"key": key, **content._asdict(), "rows": reading.rows()}
+    if results.request["report"]:
+        try:
+            entry |= save_pictures(reading, results.folder, key)
+        except OSError:
+            raise
+        except Exception as error:  # one film must not end the run; the error's text could name the patient
+            unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
     if results.request["dicom"]:
-        written = len(list(results.folder.glob("dicom/*.dcm")))
-        logger.info("DICOM:  %d files in %s", written, results.folder / "dicom")
-    return Summary(counts["graded"], counts["refused"], results.table, report)
+        from monai_siamgap.findings.dicom import write_dicom_results
+
+        unwritten += write_dicom_results(reading, results.request["model"], results.folder / DICOM, key)
+    return entry | ({"unwritten": unwritten} if unwritten else {})

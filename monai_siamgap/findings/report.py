@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from monai_siamgap import __version__
+from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import atomic
 from monai_siamgap.findings.finding import UNCERTAIN_BELOW, Reading, lead
-from monai_siamgap.findings.pictures import overlay, show_film
+from monai_siamgap.findings.folder import NOT_IMAGES, PICTURES, REPORT
+from monai_siamgap.findings.pictures import show_film, tint
 from monai_siamgap.findings.results import Results
+from monai_siamgap.findings.veiling import save_jpeg, veil, veil_crop
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.radiographs.boxes import Box
 
-PICTURES = "report_files"
 _FILM_SIDE = 640
 
 
@@ -25,26 +27,23 @@ def save_pictures(reading: Reading, folder: Path, key: str) -> dict[str, Any]:
     if not (reading.film and boxes):
         return {}
     folder /= PICTURES
-    folder.mkdir(exist_ok=True)
     whole = Box.whole(reading.film.pixels)
     film = show_film(reading.film, boxes[0], _FILM_SIDE)
-    # Names are often burnt into a film's margins, so only its knees stay sharp.
-    veiled = film.filter(ImageFilter.GaussianBlur(max(film.size) / 70))
-    for box in boxes:
-        x0, y0, x1, y1 = map(round, box.within(whole).scaled(film.width / whole.width, film.height / whole.height))
-        veiled.paste(film.crop((x0, y0, x1, y1)), (x0, y0))
-    veiled.save(folder / f"{key}.jpg", quality=80)
+    knees = [it.box for it in reading.findings if it.box and it.reason_code in ("", ReasonCode.REPLACED)]
+    film = veil(film, (box.scaled(film.width / whole.width, film.height / whole.height) for box in knees))
+    save_jpeg(film, folder / f"{key}.jpg", 80)
     for index, finding in enumerate(reading.findings):
         if finding.crop is not None and finding.heat is not None:
-            Image.fromarray(finding.crop[0].numpy()).save(folder / f"{key}-{index}.jpg", quality=90)
-            overlay(finding.crop, finding.heat).save(folder / f"{key}-{index}-map.jpg", quality=85)
+            crop = veil_crop(Image.fromarray(finding.crop[0].numpy()))
+            save_jpeg(crop, folder / f"{key}-{index}.jpg", 90)
+            save_jpeg(tint(crop, finding.heat[0].numpy()), folder / f"{key}-{index}-map.jpg", 85)
     return {"size": [whole.width, whole.height]}
 
 
-def write_report(results: Results) -> Path:
-    """Write ``report.html`` for all that an output folder holds."""
+def write_report(results: Results, not_images: int = 0) -> Path:
+    """Write ``report.html`` for all that an output folder holds, and a count of files that are no images."""
     rows = [
-        row | {"key": entry["key"], "index": index, "size": entry.get("size")}
+        row | {"key": entry["key"], "index": index, "size": entry.get("size"), "unwritten": entry.get("unwritten", [])}
         for entry in results.entries()
         for index, row in enumerate(entry["rows"])
     ]
@@ -58,13 +57,16 @@ def write_report(results: Results) -> Path:
         graded=graded,
         by_grade=Counter(row["grade"] for row in graded),
         reasons=Counter(row["reason"] for row in rows if row["reason"]).most_common(),
+        not_images=not_images,
+        not_images_list=NOT_IMAGES,
+        unwritten=len({row["key"] for row in rows if row["unwritten"]}),
         request=results.request,
         names=KL_NAMES,
         margin=UNCERTAIN_BELOW,
         pictures=PICTURES,
         version=__version__,
     )
-    path = results.folder / "report.html"
+    path = results.folder / REPORT
     with atomic(path) as partial:
-        partial.write_text(page, encoding="utf-8")
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
     return path

@@ -1,49 +1,63 @@
-"""An output folder of ``siamgap predict``, which grows file by file and survives a kill at any moment.
+"""An output folder of ``siamgap predict``, which grows file by file and survives a kill or a full disk at any moment.
 
 The journal is the record: a first line that says what was asked, then a line for each finished file.
-``predictions.csv`` follows it: what the journal has and the table lacks is appended.
+``predictions.csv`` follows it: what the journal has and the table lacks is appended. Pictures and DICOM results are
+written before their file's line, and deleted if there is none.
 """
 
-import csv
-import hashlib
-import io
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 from monai_siamgap.bundles import FORMAT
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import atomic, lock, require_empty, to_cells
+from monai_siamgap.files import atomic, lock, require_empty
+from monai_siamgap.findings import migration
 from monai_siamgap.findings.finding import COLUMNS
+from monai_siamgap.findings.folder import JOURNAL, REPORT, TABLE, attachments
+from monai_siamgap.findings.table import missing_lines, table_lines
 
-JOURNAL = "siamgap-journal.jsonl"
-
-
-def key_of(file: str | Path) -> str:
-    """A name for a file's pictures and DICOM results, which files of one name in different folders do not share."""
-    return hashlib.sha256(os.fsencode(Path(file).absolute())).hexdigest()[:16]
-
-
-def stamp_of(file: str | Path) -> list[int]:
-    """What changes when a file does."""
-    try:
-        status = Path(file).stat()
-    except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns]
+Entry = dict[str, Any]
+"""A finished file: its ``key``, ``digest``, ``stamp`` and ``rows``; the ``size`` of its film, if that has pictures; and
+``unwritten``, if any results could not be made, which says why."""
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
-    """The request, then each whole entry."""
-    with (folder / JOURNAL).open("rb") as lines:
-        yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+    """The request, then each whole entry, in the present format whichever they are stored in. Nothing is written.
+
+    Raises:
+        UserError: if the folder is a later release's.
+    """
+    is_old, written_ns = stored_format(folder) == 1, (folder / JOURNAL).stat().st_mtime_ns
+    with (folder / JOURNAL).open("rb") as stream:
+        request = json.loads(stream.readline())
+        yield migration.upgrade_request(request) if is_old else request
+        for entry in (json.loads(line) for line in stream if line.endswith(b"\n")):
+            yield migration.upgrade_entry(entry, written_ns) if is_old else entry
+
+
+def stored_format(folder: Path) -> int:
+    """The format in which a results folder is on disk."""
+    with (folder / JOURNAL).open("rb") as stream:
+        stored = json.loads(stream.readline())["format"]
+    if stored > FORMAT:
+        raise UserError(f"{folder} holds results of a later monai-siamgap; upgrade the package")
+    return stored
+
+
+def difference(one: dict[str, Any], other: dict[str, Any]) -> str | None:
+    """The name of a setting in which two requests differ, if there is one."""
+    by_weights = migration.has_old_model_name(one) or migration.has_old_model_name(other)
+    if one["weights"] != other["weights"] or not (by_weights or one["model"] == other["model"]):
+        return "model"
+    return next((name for name in one if name != "model" and one[name] != other.get(name)), None)
 
 
 class Results:
-    """Opens an output folder for writing; use it in a ``with`` block.
+    """Opens an output folder for writing, and brings it to the present format; use it in a ``with`` block.
 
     Args:
         folder: new or empty, or with the results of the same request.
@@ -54,62 +68,82 @@ class Results:
     """
 
     def __init__(self, folder: Path, request: dict[str, Any]) -> None:
-        self.folder, self.request = folder, {"format": FORMAT} | request
-        self.table, self._journal = folder / "predictions.csv", folder / JOURNAL
+        self.folder = folder
+        self.request: dict[str, Any] = {"format": FORMAT} | request
+        self.table, self._journal = folder / TABLE, folder / JOURNAL
 
     def __enter__(self) -> Self:
         if not self._journal.is_file():
             require_empty(self.folder)
         with ExitStack() as stack:
             stack.enter_context(lock(self.folder))
-            self._catch_up()
+            self._open()
             self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def entries(self) -> Iterator[dict[str, Any]]:
-        """For each finished file: ``key``, ``stamp``, ``rows``, and what the report needs."""
+    def entries(self) -> Iterator[Entry]:
+        """The finished files, in the table's order."""
         lines = read_journal(self.folder)
         next(lines)
         return lines
 
-    def add(self, entry: dict[str, Any]) -> None:
+    def add(self, entry: Entry) -> None:
         """Record a finished file."""
         _append(self._journal, json.dumps(entry).encode() + b"\n")
-        _append(self.table, _csv(entry["rows"]))
+        _append(self.table, table_lines(entry["rows"], COLUMNS))
 
-    def forget(self, keys: Collection[str]) -> None:
-        """Take some files' rows out."""
-        kept = [self.request, *(entry for entry in self.entries() if entry["key"] not in keys)]
-        self.table.unlink()  # first, or a kill would leave a table that looks edited
-        with atomic(self._journal) as partial:
-            partial.write_text("".join(json.dumps(line) + "\n" for line in kept))
+    def keep_only(self, entries: Iterable[Entry]) -> None:
+        """Make these the folder's entries, and leave no trace of any other."""
+        with atomic(self._journal) as partial, partial.open("w") as stream:
+            stream.writelines(json.dumps(line) + "\n" for line in (self.request, *entries))
+            stream.flush()
+            # Once there was room for the journal, but before it counts: a kill would leave a table that looks edited.
+            self.table.unlink(missing_ok=True)
+            (self.folder / REPORT).unlink(missing_ok=True)
         self._catch_up()
 
-    def _catch_up(self) -> None:
+    def _open(self) -> None:
         if not self._journal.is_file():
-            with atomic(self._journal) as partial:
-                partial.write_text(json.dumps(self.request) + "\n")
+            self.keep_only([])
+            return
         earlier = next(read_journal(self.folder))
-        for name, value in self.request.items():
-            if earlier.get(name) != value:
-                raise UserError(f"{self.folder} holds results that differ in {name}; choose another output folder")
-        whole = _csv([{name: name for name in COLUMNS}]) + b"".join(_csv(entry["rows"]) for entry in self.entries())
-        written = self.table.read_bytes() if self.table.is_file() else b""
-        if not whole.startswith(written):
-            raise UserError(f"{self.table} has been edited; move it away, or choose another output folder")
+        if (name := difference(self.request, earlier)) == "model":
+            raise UserError(
+                f"{self.folder} holds results that differ in model; give the bundle of model {earlier['model']} "
+                "with --bundle, or choose another output folder"
+            )
+        if name:
+            raise UserError(f"{self.folder} holds results that differ in {name}; choose another output folder")
+        if migration.has_old_model_name(self.request):
+            self.request["model"] = earlier["model"]
+        if stored_format(self.folder) == 1:
+            self._upgrade()
+            return
+        self._catch_up()
+        if earlier["model"] != self.request["model"]:
+            self.keep_only(self.entries())
+
+    def _upgrade(self) -> None:
+        entries, files = list(self.entries()), attachments(self.folder)
+        missing_lines(self.table, entries, migration.FORMAT_1_COLUMNS)
+        for entry in entries:
+            if not migration.upgrade_pictures(files.get(entry["key"], ())):
+                entry["written_ns"] = 0  # so its file is graded again
+        self.keep_only(entries)
+
+    def _catch_up(self) -> None:
+        entries = list(self.entries())
+        missing = missing_lines(self.table, entries, COLUMNS)
+        keys = {entry["key"] for entry in entries}
+        for path in (path for key, paths in attachments(self.folder).items() if key not in keys for path in paths):
+            path.unlink()
         os.truncate(self._journal, self._journal.read_bytes().rfind(b"\n") + 1)
-        _append(self.table, whole[len(written) :])
+        _append(self.table, missing)
 
 
 def _append(path: Path, content: bytes) -> None:
     with path.open("ab") as stream:
         stream.write(content)
-
-
-def _csv(rows: list[dict[str, Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(to_cells([row[name] for name in COLUMNS]) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")

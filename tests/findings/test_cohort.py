@@ -104,9 +104,6 @@ def test_earlier_results_are_never_overwritten(quick, two_grade_run, films, tmp_
         predict("films/0", "out", quick, report=False)
     with pytest.raises(UserError, match="not an empty folder"):
         predict("films/0", "films/1", quick)
-    shutil.copy(next(tmp_path.glob("films/1/*")), next(tmp_path.glob("films/0/*")))
-    with pytest.raises(UserError, match="has changed"):
-        predict(films, "out", quick, report=False)
     written.write_text(edited := written.read_text().replace("graded", "checked"))
     with pytest.raises(UserError, match="has been edited"):
         predict(films, "out", quick, report=False)

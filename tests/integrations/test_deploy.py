@@ -19,6 +19,7 @@ def test_the_application_grades_a_mixed_study_as_predict_does(study, tmp_path, r
 
     results = json.loads((tmp_path / "results/results.json").read_text())
     assert results["model"] == bundle.version
+    assert results["unwritten"] == []
     expected = rows_by(Grader(bundle), *sorted(study.paths.values()))
     assert [row["status"] for row in expected] == ["refused"] * 2 + ["graded"] * 3
     for row, other in zip(results["knees"], expected, strict=True):

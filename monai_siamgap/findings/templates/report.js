@@ -8,7 +8,7 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 for (const row of rows) {
   row.confidence = row[`p_kl${row.grade}`] ?? null;
-  row.note = row.reason ? "refused" : row.uncertain ? "second look" : "";
+  row.note = row.reason ? "refused" : row.unwritten.length ? "incomplete" : row.uncertain ? "second look" : "";
 }
 
 function element(tag, className, ...children) {
@@ -66,9 +66,11 @@ function describe(row) {
   const knee = { R: "Right knee: ", L: "Left knee: " }[row.side] ?? "";
   $("verdict").textContent = knee + (row.reason ? "No grade" : `KL-${row.grade}, ${names[row.grade]}`);
   $("name").textContent = row.file + (row.side ? ` (side by ${row.side_source})` : "");
-  $("remark").textContent = row.reason ? `Refused: ${row.reason}.` : "Two grades are close: take a second look.";
+  const remarks = row.reason ? [`Refused: ${row.reason}.`] : row.uncertain ? ["Two grades are close: take a second look."] : [];
+  $("remark").textContent = [...remarks, ...row.unwritten.map((why) => `This file has ${why}.`)].join(" ");
   $("remark").hidden = !row.note;
-  $("views").hidden = !row.size;
+  $("views").hidden = $("veil").hidden = !row.size;
+  $("box").hidden = row.x0 === null;
   if (row.size) {
     const [across, down] = row.size.map((length) => (pixels) => `${(100 * pixels) / length}%`);
     $("film").src = `${pictures}/${row.key}.jpg`;
@@ -78,7 +80,7 @@ function describe(row) {
   }
   for (const id of ["crop-view", "probabilities", "questions"]) $(id).hidden = Boolean(row.reason);
   if (row.reason) return;
-  $("crop").src = `${pictures}/${row.key}-${row.index}${$("map").checked ? "-map" : ""}.jpg`;
+  if (row.size) $("crop").src = `${pictures}/${row.key}-${row.index}${$("map").checked ? "-map" : ""}.jpg`;
   $("probabilities").replaceChildren(...grades.map((grade) => bar(grade, row[`p_kl${grade}`])));
   const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
   $("questions").textContent = questions.filter(([, p]) => p !== null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");

@@ -10,7 +10,8 @@ from monai.deploy.core.runtime_env import RuntimeEnv
 
 from monai_siamgap import Grader, UserError, __version__, predict
 from monai_siamgap.files import write_json
-from monai_siamgap.findings.cohort import find_files
+from monai_siamgap.findings.folder import DEPLOY_RESULTS
+from monai_siamgap.findings.inputs import find_files
 from monai_siamgap.findings.results import read_journal
 from monai_siamgap.radiographs.tags import is_dicom
 
@@ -18,15 +19,15 @@ from monai_siamgap.radiographs.tags import is_dicom
 class DicomFilesOperator(Operator):
     """Emits the paths of a study's DICOM files. The SDK's loader would stack the radiographs of a series."""
 
-    def __init__(self, *args: Any, study: Path, output: Path, **kwargs: Any) -> None:
-        self.study, self.output = study, output
+    def __init__(self, *args: Any, study: Path, **kwargs: Any) -> None:
+        self.study = study
         super().__init__(*args, **kwargs)
 
     def setup(self, spec: OperatorSpec) -> None:
         spec.output("files")
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        files = [file for file in find_files([str(self.study)], self.output) if is_dicom(Path(file))]
+        files = [file for file in find_files([str(self.study)]) if _may_be_dicom(Path(file))]
         if not files:
             raise UserError(f"there is no DICOM file in {self.study}")
         op_output.emit(files, "files")
@@ -43,10 +44,12 @@ class KneeGradingOperator(Operator):
         spec.input("files")
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        predict(op_input.receive("files"), self.output, self.grader, report=False, dicom=True)
+        summary = predict(op_input.receive("files"), self.output, self.grader, report=False, dicom=True)
         request, *entries = read_journal(self.output)
         results = {"model": request["model"], "notice": self.grader.bundle.metadata["intended_use"]}
-        write_json(self.output / "results.json", results | {"knees": [row for it in entries for row in it["rows"]]})
+        results["knees"] = [row for entry in entries for row in entry["rows"]]
+        results["unwritten"] = [{"file": file, "reason": reason} for file, reason in summary.unwritten]
+        write_json(self.output / DEPLOY_RESULTS, results)
 
 
 class KneeGradingApp(Application):
@@ -62,8 +65,15 @@ class KneeGradingApp(Application):
         set_up_logging(options.log_level)
         study, output = Path(options.input or environment.input), Path(options.output or environment.output)
         grader = Grader(_bundle_in(Path(model)) if (model := options.model or environment.model) else None)
-        files = DicomFilesOperator(self, CountCondition(self, 1), study=study, output=output, name="dicom_files")
+        files = DicomFilesOperator(self, CountCondition(self, 1), study=study, name="dicom_files")
         self.add_flow(files, KneeGradingOperator(self, grader=grader, output=output, name="knee_grading"))
+
+
+def _may_be_dicom(path: Path) -> bool:
+    try:
+        return is_dicom(path)
+    except OSError:  # it gets a row that says so
+        return True
 
 
 def _bundle_in(models: Path) -> Path:

@@ -8,5 +8,5 @@ from monai_siamgap.integrations.deploy import KneeGradingApp
 if __name__ == "__main__":
     try:
         KneeGradingApp().run()
-    except UserError as error:
+    except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

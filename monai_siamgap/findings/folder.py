@@ -1,0 +1,38 @@
+"""The files that make up a results folder, told apart from whatever else is put there."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+JOURNAL, TABLE, REPORT, NOT_IMAGES = "siamgap-journal.jsonl", "predictions.csv", "report.html", "not_images.csv"
+DEPLOY_RESULTS = "results.json"
+FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
+PICTURES, DICOM = "report_files", "dicom"
+
+_ATTACHMENTS = {
+    PICTURES: re.compile(r"([0-9a-f]{16})(-\d+(-map)?)?\.jpg"),
+    DICOM: re.compile(r"([0-9a-f]{16})-s[rc]\.dcm"),
+}
+
+
+def results_folder_of(file: Path) -> Path | None:
+    """The results folder that a file is a part of; None for any other file, even if it lies in such a folder."""
+    if file.name in (JOURNAL, TABLE, REPORT, NOT_IMAGES, DEPLOY_RESULTS):
+        folder = file.parent
+    elif (pattern := _ATTACHMENTS.get(file.parent.name)) and pattern.fullmatch(file.name):
+        folder = file.parent.parent
+    else:
+        return None
+    return folder if (folder / JOURNAL).is_file() else None
+
+
+def attachments(folder: Path) -> dict[str, list[Path]]:
+    """The pictures and DICOM results in a results folder, by their film's key. Half-written ones are under ``""``."""
+    found = defaultdict(list)
+    for name, pattern in _ATTACHMENTS.items():
+        for path in (folder / name).glob("*"):
+            if match := pattern.fullmatch(path.name):
+                found[match[1]].append(path)
+            elif pattern.fullmatch(path.name.removeprefix(".").removesuffix(".partial")):
+                found[""].append(path)
+    return dict(found)
