@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from monai_siamgap.bundles import Bundle
     from monai_siamgap.errors import UserError
-    from monai_siamgap.findings.cohort import predict
-    from monai_siamgap.findings.grader import Grader
+    from monai_siamgap.inference.grader import Grader
+    from monai_siamgap.inference.prediction import predict
     from monai_siamgap.networks import SiameseGAPNet
+    from monai_siamgap.runtime.bundles import Bundle
 
 __version__ = "0.1.0"
 __all__ = ["Bundle", "Grader", "SiameseGAPNet", "UserError", "predict"]
 
 _HOMES = {
-    "Bundle": "bundles",
-    "Grader": "findings.grader",
+    "Bundle": "runtime.bundles",
+    "Grader": "inference.grader",
     "SiameseGAPNet": "networks",
     "UserError": "errors",
-    "predict": "findings.cohort",
+    "predict": "inference.prediction",
 }
 
 

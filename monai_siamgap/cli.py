@@ -28,13 +28,13 @@ def _predict(options: argparse.Namespace) -> int:
 
 
 def _merge(options: argparse.Namespace) -> int:
-    from monai_siamgap.findings.cohort import merge
+    from monai_siamgap.inference.prediction import merge
 
     return SOME_REFUSED if merge(options.shards, options.output).refused else 0
 
 
 def _prepare(options: argparse.Namespace) -> int:
-    from monai_siamgap.preparation import prepare
+    from monai_siamgap.datasets.preparation import prepare
 
     return SOME_REFUSED if prepare(options.films, options.labels, options.output, options.project) else 0
 

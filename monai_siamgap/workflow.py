@@ -13,8 +13,8 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from monai_siamgap.bundles import Bundle
 from monai_siamgap.errors import UserError
+from monai_siamgap.runtime.bundles import Bundle
 
 _SECTIONS = ("train", "validate")
 _WHOLE_NUMBERS = {"epochs": 1, "batch_size": 1, "seed": 0, "val_interval": 1}

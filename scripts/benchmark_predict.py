@@ -16,8 +16,8 @@ from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation
 
 from monai_siamgap import Grader, predict
-from monai_siamgap.devices import fast_convolutions
 from monai_siamgap.networks.weights import fold_batch_norm
+from monai_siamgap.runtime.devices import fast_convolutions
 from scripts.timing import seconds
 
 SIAMGAP = str(Path(sys.executable).with_name("siamgap"))

@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 from monai_siamgap import Bundle, SiameseGAPNet
-from monai_siamgap.devices import keep_freed_memory
 from monai_siamgap.networks.weights import fold_batch_norm
+from monai_siamgap.runtime.devices import keep_freed_memory
 from monai_siamgap.training.step import FastInferer
 from scripts.timing import seconds
 

@@ -22,6 +22,6 @@ def read_evaluation(folder: Path, dataset: Path) -> Predictions:
 
 def difference(one: Predictions, other: Predictions, figure: str) -> dict[str, float]:
     """One model's figure minus another's, with an interval from the same bootstrap samples of the patients."""
-    drawn = [(one[knees].figures(), other[knees].figures()) for knees in one.resamples()]
+    drawn = [(one[knees].metrics(), other[knees].metrics()) for knees in one.resamples()]
     gaps = [ours[figure] - theirs[figure] for ours, theirs in drawn if figure in ours]
-    return interval(one.figures()[figure] - other.figures()[figure], gaps)
+    return interval(one.metrics()[figure] - other.metrics()[figure], gaps)

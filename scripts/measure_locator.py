@@ -11,8 +11,8 @@ from scipy.stats import binomtest, bootstrap
 from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
-from monai_siamgap.findings.finding import Reading
-from monai_siamgap.findings.pictures import contact_sheet, show_film
+from monai_siamgap.inference.drawing import contact_sheet, show_film
+from monai_siamgap.inference.finding import Reading
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.training.metrics import interval
 

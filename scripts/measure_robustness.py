@@ -1,4 +1,4 @@
-"""The validation figures again, with each crop cut or saved differently, through the whole of ``siamgap predict``.
+"""The validation metrics again, with each crop cut or saved differently, through the whole of ``siamgap predict``.
 
 python -m scripts.measure_robustness DATASET [--bundle DIR] [--only WORD]
 """
@@ -95,11 +95,11 @@ def main() -> None:
         unchanged = right if unchanged is None else unchanged
         gains = 100 * (right - unchanged)
         gain = interval(gains[early].mean(), [gains[knees][early[knees]].mean() for knees in predictions.resamples()])
-        figures = predictions[graded].figures()
+        metrics = predictions[graded].metrics()
         print(
             f"| {name} | {(~graded).sum()} | {100 * right[early].mean():.1f} % "
-            f"| {gain['value']:+.1f} ({gain['low']:+.1f} to {gain['high']:+.1f}) | {figures['early_oa_auc']:.3f} "
-            f"| {100 * figures['accuracy'] * graded.mean():.1f} % | {figures['quadratic_kappa']:.3f} |",
+            f"| {gain['value']:+.1f} ({gain['low']:+.1f} to {gain['high']:+.1f}) | {metrics['early_oa_auc']:.3f} "
+            f"| {100 * metrics['accuracy'] * graded.mean():.1f} % | {metrics['quadratic_kappa']:.3f} |",
             flush=True,
         )
     before = probabilities.pop("Unchanged")

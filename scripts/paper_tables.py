@@ -1,4 +1,4 @@
-"""The paper's Tables III and IV and its Grad-CAM figure, through the bundle. The same command resumes.
+"""The paper's Tables III and IV and its Grad-CAM metric, through the bundle. The same command resumes.
 
 python -m scripts.paper_tables DATASET [--rows gap-1234 tiulpin ...] [--epochs 500] [--resolution 128]
 """
@@ -13,7 +13,7 @@ from PIL import Image
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.datasets import Cohort
-from monai_siamgap.findings.pictures import contact_sheet, overlay
+from monai_siamgap.inference.drawing import contact_sheet, overlay
 from monai_siamgap.training.tracking import MlflowClient, open_experiment
 from monai_siamgap.workflow import run_config
 from scripts.comparing import difference, read_evaluation
@@ -76,7 +76,7 @@ def train_and_score(row: str, dataset: Path, output: Path, protocol: dict[str, A
 
 
 def table(dataset: Path, output: Path) -> str:
-    """Every row of both tables, with ours beside the paper's where it has been run. All figures are in %."""
+    """Every row of both tables, with ours beside the paper's where it has been run. All metrics are in %."""
     header = ["Row", "Paper: accuracy", "F1", "Split", "Accuracy", "Balanced accuracy", "F1", "AUC"]
     lines = [[*header, f"AUC minus {PROPOSED}'s, paired"], ["---"] * 9]
     scores = {row: output / row / "score" for row in PUBLISHED if (output / row / "score" / "metrics.json").is_file()}
@@ -84,12 +84,12 @@ def table(dataset: Path, output: Path) -> str:
         cells = [row, f"{published[0]:.2f}", f"{published[1]:.2f}" if published[1:] else "", "not run"]
         if row in scores:
             score = json.loads((scores[row] / "metrics.json").read_bytes())
-            figures = [score["metrics"][f"early_oa_{name}"] for name in ("accuracy", "balanced_accuracy", "f1", "auc")]
+            metrics = [score["metrics"][f"early_oa_{name}"] for name in ("accuracy", "balanced_accuracy", "f1", "auc")]
             if PROPOSED in scores and row != PROPOSED:
                 ours, proposed = (read_evaluation(scores[name], dataset) for name in (row, PROPOSED))
-                figures.append(difference(ours, proposed, "early_oa_auc"))
+                metrics.append(difference(ours, proposed, "early_oa_auc"))
             cells[-1] = score["split"]
-            cells += [f"{100 * it['value']:.1f} ({100 * it['low']:.1f} to {100 * it['high']:.1f})" for it in figures]
+            cells += [f"{100 * it['value']:.1f} ({100 * it['low']:.1f} to {100 * it['high']:.1f})" for it in metrics]
         lines.append(cells + [""] * (9 - len(cells)))
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 

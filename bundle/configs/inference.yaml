@@ -4,7 +4,7 @@
 bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
 dataset_dir: null
 output_dir: siamgap-predictions
-device: {_target_: monai_siamgap.devices.choose_device}
+device: {_target_: monai_siamgap.runtime.devices.choose_device}
 report: true
 dicom: false
 
@@ -20,7 +20,7 @@ network_def:
 
 dataset: ["@dataset_dir"]
 evaluator:
-  _target_: monai_siamgap.findings.cohort.CohortEvaluator
+  _target_: monai_siamgap.inference.prediction.CohortEvaluator
   inputs: "@dataset"
   output: "@output_dir"
   grader: {_target_: monai_siamgap.Grader, bundle: "@bundle_root", device: "@device"}
@@ -31,9 +31,9 @@ evaluator:
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: monai_siamgap.findings.hosted.LoadKneed, keys: image, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.inference.hosted.LoadKneed, keys: image, bundle: "@bundle_root"}
     - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network_def.whole_crop}
-inferer: {_target_: monai_siamgap.findings.hosted.CheckedInferer, bundle: "@bundle_root"}
+inferer: {_target_: monai_siamgap.inference.hosted.CheckedInferer, bundle: "@bundle_root"}
 postprocessing:
   _target_: Compose
   transforms:

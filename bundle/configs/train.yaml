@@ -6,7 +6,7 @@ bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
 dataset_dir: null
 output_dir: siamgap-run
 cache_dir: null  # a folder on a fast disk, for a dataset beyond RAM
-device: {_target_: monai_siamgap.devices.choose_device}
+device: {_target_: monai_siamgap.runtime.devices.choose_device}
 tracking_uri: null
 experiment_name: monai-siamgap
 mlflow_tags: {}
@@ -64,7 +64,7 @@ loss: {_target_: torch.nn.CrossEntropyLoss}
 
 # How
 bundle: {_target_: monai_siamgap.Bundle, root: "@bundle_root"}
-torch_device: {_target_: monai_siamgap.devices.choose_device, name: "@device"}
+torch_device: {_target_: monai_siamgap.runtime.devices.choose_device, name: "@device"}
 cohort: {_target_: monai_siamgap.datasets.Cohort, dataset_dir: "@dataset_dir", grades: "@grades"}
 
 network:
@@ -150,7 +150,7 @@ train:
     loss_function: "@loss"
     inferer: "@train#inferer"
     train_handlers: "@train#handlers"
-    amp: {_target_: monai_siamgap.devices.is_cuda, device: "@torch_device"}
+    amp: {_target_: monai_siamgap.runtime.devices.is_cuda, device: "@torch_device"}
     decollate: false
     optim_set_to_none: true
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from monai_siamgap.anatomy.networks import EXAMINER_WINDOW, JOINT_ROW, KNEE, REPLACED, Examiner
+from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, JOINT_ROW, KNEE, REPLACED, Examiner
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.radiographs.polarity import is_negative

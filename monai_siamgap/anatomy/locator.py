@@ -10,7 +10,7 @@ import torch
 
 from monai_siamgap.anatomy.examining import Sighting, examine, reframed, settle
 from monai_siamgap.anatomy.legs import second_leg
-from monai_siamgap.anatomy.networks import LocatorNets
+from monai_siamgap.anatomy.locator_nets import LocatorNets
 from monai_siamgap.anatomy.scouting import propose
 from monai_siamgap.networks.weights import fold_batch_norm, load_strictly
 from monai_siamgap.radiographs.boxes import Box

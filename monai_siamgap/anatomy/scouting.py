@@ -4,7 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.anatomy.networks import JOINT_ROW, SCOUT_BOX, SCOUT_STRIDE, SCOUT_WINDOW, Scout, local_contrast
+from monai_siamgap.anatomy.locator_nets import JOINT_ROW, SCOUT_BOX, SCOUT_STRIDE, SCOUT_WINDOW, Scout, local_contrast
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.pixels import resize
 

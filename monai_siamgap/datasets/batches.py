@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from monai_siamgap.datasets.crops import CropDataset
-from monai_siamgap.distributed import rank, world_size
 from monai_siamgap.errors import UserError
+from monai_siamgap.runtime.distributed import rank, world_size
 from monai_siamgap.transforms import RandPatchPairs
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from monai_siamgap.anatomy.locator import KneeLocator
-from monai_siamgap.bundles import Bundle
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
 from monai_siamgap.radiographs.reading import read_named
+from monai_siamgap.runtime.bundles import Bundle
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_siamgap.datasets.ids import identity
-from monai_siamgap.datasets.layouts import PARTS, Knee, find_knees
+from monai_siamgap.datasets.layouts import SPLITS, Knee, find_knees
 from monai_siamgap.datasets.splits import split_knees
 from monai_siamgap.datasets.tables import read_table
 from monai_siamgap.errors import UserError
@@ -23,7 +23,7 @@ class Cohort:
         dataset_dir: a folder in one of the layouts of :func:`find_knees`. None gives no knees, so that MONAI can
             check a config without data.
         grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
-        earlier_run: a training run's folder. If the dataset has no split, patients keep their part in that run's.
+        earlier_run: a training run's folder. If the dataset has no split, patients keep their split in that run's.
     """
 
     def __init__(
@@ -49,8 +49,8 @@ class Cohort:
         """How many grades are in use."""
         return len(self.grades)
 
-    def records(self, part: str) -> list[dict[str, Any]]:
-        """MONAI's data list for a part, or for ``all``: ``image``, ``label``, ``patient`` and ``file``."""
+    def records(self, split: str) -> list[dict[str, Any]]:
+        """MONAI's data list for a split, or for ``all``: ``image``, ``label``, ``patient`` and ``file``."""
         return [
             {
                 "image": knee.path,
@@ -59,32 +59,32 @@ class Cohort:
                 "file": self._name(knee),
             }
             for knee in self.knees
-            if part in (knee.part, "all") and knee.grade in self.grades
+            if split in (knee.split, "all") and knee.grade in self.grades
         ]
 
-    def held_out(self, part: str | None) -> str:
-        """The part to evaluate: the one asked for, or else the test split if there is one, or else validation."""
-        part = part or ("test" if self.records("test") else "val")
-        if part not in (*PARTS[1:], "all"):
-            raise UserError(f"split must be val, test or all, not {part!r}")
-        if not self.records(part):
-            raise UserError(f"{self.folder} has no knee of grades {self.grades} in its {part} split")
-        return part
+    def held_out(self, split: str | None) -> str:
+        """The split to evaluate: the one asked for, or else the test split if there is one, or else validation."""
+        split = split or ("test" if self.records("test") else "val")
+        if split not in (*SPLITS[1:], "all"):
+            raise UserError(f"split must be val, test or all, not {split!r}")
+        if not self.records(split):
+            raise UserError(f"{self.folder} has no knee of grades {self.grades} in its {split} split")
+        return split
 
     def require_every_grade(self) -> None:
         """Refuse a dataset that cannot train and validate each class."""
-        present = {(knee.part, knee.grade) for knee in self.knees}
-        for part in ("train", "val"):
+        present = {(knee.split, knee.grade) for knee in self.knees}
+        for split in ("train", "val"):
             for grade in self.grades:
-                if (part, grade) not in present:
+                if (split, grade) not in present:
                     raise UserError(
-                        f"{self.folder} has no KL-{grade} knee in its {part} split; "
+                        f"{self.folder} has no KL-{grade} knee in its {split} split; "
                         "add knees of that grade, or leave it out with --grades (such as --grades 0,2)"
                     )
 
     def save_split(self, folder: Path) -> None:
-        """Write every knee's part as a label table."""
-        rows = [[self._name(knee), knee.grade, knee.patient, knee.part] for knee in self.knees]
+        """Write every knee's split as a label table."""
+        rows = [[self._name(knee), knee.grade, knee.patient, knee.split] for knee in self.knees]
         write_csv(folder / SPLIT_FILE, ["file", "grade", "patient", "split"], rows)
 
     def _name(self, knee: Knee) -> str:

@@ -13,21 +13,21 @@ from monai_siamgap.files import children, walk
 from monai_siamgap.grades import parse_grade
 from monai_siamgap.radiographs.reading import is_image
 
-PARTS = ("train", "val", "test")
-_PART_NAMES = {part: part for part in PARTS} | {"training": "train", "valid": "val", "validation": "val"}
-_PART_NAMES["testing"] = "test"
+SPLITS = ("train", "val", "test")
+_SPLIT_NAMES = {split: split for split in SPLITS} | {"training": "train", "valid": "val", "validation": "val"}
+_SPLIT_NAMES["testing"] = "test"
 # Chen's test knees once more, cut by a detector: pooled with the rest, they would leak.
 _NEVER_POOLED = "auto_test"
 
 
 @dataclass(frozen=True)
 class Knee:
-    """A crop with its KL grade. ``part`` is one of ``PARTS``, or empty where the dataset does not say."""
+    """A crop with its KL grade. ``split`` is one of ``SPLITS``, or empty where the dataset does not say."""
 
     path: Path
     grade: int
     patient: str
-    part: str = ""
+    split: str = ""
 
     @property
     def patient_key(self) -> str:
@@ -36,7 +36,7 @@ class Knee:
 
 
 def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
-    """Refuse a table that parts two knees whose names say that they are one patient's, as row numbers do."""
+    """Refuse a table that splits two knees whose names say that they are one patient's, as row numbers do."""
     first: dict[tuple[object, str], Path] = {}
     for path, patient in patients.items():
         is_oai = OAI_ID.match(path.name)
@@ -49,15 +49,15 @@ def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
                 )
 
 
-def part_of(row: Row) -> str:
-    """The part that a table's row names, if any."""
-    if row["split"] and row["split"].lower() not in _PART_NAMES:
+def split_of(row: Row) -> str:
+    """The split that a table's row names, if any."""
+    if row["split"] and row["split"].lower() not in _SPLIT_NAMES:
         raise UserError(f"{row.where}: unknown split {row['split']!r}; write train, val or test")
-    return _PART_NAMES.get(row["split"].lower(), "")
+    return _SPLIT_NAMES.get(row["split"].lower(), "")
 
 
 def find_knees(folder: Path) -> list[Knee]:
-    """The knees of a dataset: a folder with ``labels.csv``, part folders of grade folders, or grade folders.
+    """The knees of a dataset: a folder with ``labels.csv``, split folders of grade folders, or grade folders.
 
     Raises:
         UserError: if the layout is none of these, or a grade is unknown.
@@ -69,10 +69,10 @@ def find_knees(folder: Path) -> list[Knee]:
     if labels:
         return _from_table(labels)
     folders = [path for path in children(folder) if path.is_dir() and path.name.lower() != _NEVER_POOLED]
-    parts = {path: _PART_NAMES.get(path.name.lower()) for path in folders}
-    if any(parts.values()) and any(path.is_dir() for part in folders if parts[part] for path in children(part)):
-        _refuse_images([path for path in folders if not parts[path]], "is in no train, val or test folder")
-        return [knee for path, part in parts.items() if part for knee in _from_grade_folders(path, part)]
+    splits = {path: _SPLIT_NAMES.get(path.name.lower()) for path in folders}
+    if any(splits.values()) and any(path.is_dir() for split in folders if splits[split] for path in children(split)):
+        _refuse_images([path for path in folders if not splits[path]], "is in no train, val or test folder")
+        return [knee for path, split in splits.items() if split for knee in _from_grade_folders(path, split)]
     if any(parse_grade(path.name) is not None for path in folders):
         return _from_grade_folders(folder, "")
     for archive in ("KneeXrayData", "ClsKLData", "kneeKL299", "kneeKL224"):
@@ -94,11 +94,11 @@ def _refuse_images(paths: list[Path], why: str) -> None:
             raise UserError(f"{images[0]} {why}")
 
 
-def _from_grade_folders(folder: Path, part: str) -> list[Knee]:
+def _from_grade_folders(folder: Path, split: str) -> list[Knee]:
     grades = {path: parse_grade(path.name) if path.is_dir() else None for path in children(folder)}
     _refuse_images([path for path in grades if grades[path] is None], "has an unknown grade: folders are named 0 to 4")
     return [
-        Knee(image, grade, patient_of(image), part)
+        Knee(image, grade, patient_of(image), split)
         for path, grade in grades.items()
         if grade is not None
         for image in _images(path)
@@ -123,7 +123,7 @@ def _from_table(tables: list[Path]) -> list[Knee]:
             raise UserError(f"{row.where}: {len(matches) or 'no'} images in {folder} are named {row['file']!r}")
         knee = _knee_of(row, matches[0], folder)
         first = knees.setdefault(knee.path, knee)
-        if (first.grade, first.patient_key, first.part) != (knee.grade, knee.patient_key, knee.part):
+        if (first.grade, first.patient_key, first.split) != (knee.grade, knee.patient_key, knee.split):
             raise UserError(f"{row.where}: {row['file']} is listed twice, with another grade, patient or split")
     require_one_patient_a_name({path: knee.patient for path, knee in knees.items()})
     return sorted(knees.values(), key=lambda knee: knee.path)
@@ -135,5 +135,5 @@ def _knee_of(row: Row, image: Path, folder: Path) -> Knee:
     if "patient" in row and not row["patient"]:
         raise UserError(f"{row.where}: {row['file']} has no patient")
     above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
-    part = part_of(row) or _PART_NAMES.get(above.lower(), "")
-    return Knee(image, row.grade, row["patient"] or patient_of(image), part)
+    split = split_of(row) or _SPLIT_NAMES.get(above.lower(), "")
+    return Knee(image, row.grade, row["patient"] or patient_of(image), split)

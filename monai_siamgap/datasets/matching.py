@@ -13,7 +13,7 @@ from monai_siamgap.datasets.ids import identity, patient_of
 from monai_siamgap.datasets.tables import Row
 from monai_siamgap.datasets.visits import VISIT_TAGS, Visit, visit_key, visit_label, without_visit
 from monai_siamgap.errors import UserError
-from monai_siamgap.radiographs.tags import discreetly, is_dicom, read_header
+from monai_siamgap.radiographs.tags import is_dicom, read_header, silence_pydicom
 
 
 def _barcodes(row: Row) -> set[str]:
@@ -166,7 +166,7 @@ def _has_another_barcode(rows: list[Row], accession: str, relative: Path) -> boo
 
 def _tags(path: Path) -> dict[str, str]:
     tags = {}
-    with discreetly(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
+    with silence_pydicom(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
         if is_dicom(path):
             header = read_header(path)
             for name in ("PatientID", *VISIT_TAGS):

@@ -9,7 +9,7 @@ from monai_siamgap.datasets.matching import Match
 from monai_siamgap.datasets.tables import Row
 from monai_siamgap.datasets.visits import visit_key
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.findings.finding import Finding
+from monai_siamgap.inference.finding import Finding
 
 # The reason codes of films that show no knee from the front, and so were never given a KL grade.
 _NOT_FRONTAL = {ReasonCode.NO_KNEE, ReasonCode.VIEW}

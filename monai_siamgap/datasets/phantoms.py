@@ -51,11 +51,11 @@ def draw_phantom(grade: int, random: np.random.Generator, on_left: bool | None =
 
 
 def write_phantoms(folder: Path, per_grade: Mapping[str, int], seed: int = 0) -> None:
-    """Write a dataset of ``PART/GRADE/NAME.png``, with ``per_grade[PART]`` phantoms of each grade."""
+    """Write a dataset of ``SPLIT/GRADE/NAME.png``, with ``per_grade[SPLIT]`` phantoms of each grade."""
     random = np.random.default_rng(seed)
-    for part, count in per_grade.items():
+    for split, count in per_grade.items():
         for grade in KL_GRADES:
-            (folder / part / str(grade)).mkdir(parents=True, exist_ok=True)
+            (folder / split / str(grade)).mkdir(parents=True, exist_ok=True)
             for index in range(count):
-                path = folder / part / str(grade) / f"phantom-{part}-{grade}{index:03d}.png"
+                path = folder / split / str(grade) / f"phantom-{split}-{grade}{index:03d}.png"
                 Image.fromarray(draw_phantom(grade, random).pixels).save(path, compress_level=1)

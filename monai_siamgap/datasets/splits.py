@@ -1,4 +1,4 @@
-"""Dividing knees into training, validation and test, with each patient in one part."""
+"""Dividing knees into training, validation and test, with each patient in one split."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -16,39 +16,39 @@ _PAPER_SHARES = {"train": 7, "val": 1, "test": 2}
 def split_knees(
     knees: list[Knee], earlier: Mapping[str, str] | None = None, together: Iterable[Sequence[Knee]] = ()
 ) -> list[Knee]:
-    """Give every knee a part.
+    """Give every knee a split.
 
-    A dataset's own parts stand; if it has no validation part, an eighth of its training patients become one.
-    Without parts it is split 7:1:2 by grade. The split depends on the patients and grades alone, and not on the
+    A dataset's own splits stand; if it has no validation split, an eighth of its training patients become one.
+    Without splits it is split 7:1:2 by grade. The split depends on the patients and grades alone, and not on the
     seed, so that models trained on one dataset share their held-out knees.
 
     Args:
         knees: the whole dataset.
-        earlier: the part of each patient in an earlier split, which the patient keeps.
+        earlier: the split of each patient in an earlier split, which the patient keeps.
         together: sets of knees whose patients are dealt as one, such as those of identical images.
 
     Raises:
-        UserError: if a patient is in two parts, or only some knees have one.
+        UserError: if a patient is in two splits, or only some knees have one.
     """
     groups = _groups(knees, together)
-    given = {knee.part for knee in knees}
+    given = {knee.split for knee in knees}
     if given == {""}:
         return _deal(knees, _PAPER_SHARES, earlier or {}, groups)
     first: dict[str, Knee] = {}
     for knee in knees:
-        if not knee.part:
+        if not knee.split:
             raise UserError(f"{knee.path} has no split, but other knees have")
         other = first.setdefault(knee.patient_key, knee)
-        if other.part != knee.part:
+        if other.split != knee.split:
             raise UserError(
-                f"one patient is in both {other.part} and {knee.part}: {other.path} and {knee.path} "
+                f"one patient is in both {other.split} and {knee.split}: {other.path} and {knee.path} "
                 "(if they are two patients, rename one, or give a label table with a patient column)"
             )
     if "val" in given:
         return knees
-    training = [knee for knee in knees if knee.part == "train"]
+    training = [knee for knee in knees if knee.split == "train"]
     return _deal(training, {"train": 7, "val": 1}, earlier or {}, groups) + [
-        knee for knee in knees if knee.part != "train"
+        knee for knee in knees if knee.split != "train"
     ]
 
 
@@ -62,7 +62,7 @@ def _groups(knees: list[Knee], together: Iterable[Sequence[Knee]]) -> dict[str, 
 
 
 def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str], groups: dict[str, str]) -> list[Knee]:
-    """Deal patients in a fixed shuffled order, each to the part that is furthest short of its share of their grades.
+    """Deal patients in a fixed shuffled order, each to the split that is furthest short of its share of their grades.
 
     scikit-learn's StratifiedGroupKFold does likewise, but only for equal folds, and may change between versions.
     """
@@ -70,10 +70,10 @@ def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str],
     for knee in knees:
         grades[groups[knee.patient_key]].append(knee.grade)
     dealt: Counter[tuple[str, int]] = Counter()
-    parts = {}
+    splits = {}
     for patient in sorted(grades, key=lambda name: (name not in earlier, hashlib.sha256(name.encode()).digest())):
         # The head start makes a rare grade reach training first, and validation within its first five patients.
-        fill = {part: sum(dealt[part, grade] + 0.3 for grade in grades[patient]) / shares[part] for part in shares}
-        parts[patient] = earlier.get(patient) or min(fill, key=fill.__getitem__)
-        dealt.update((parts[patient], grade) for grade in grades[patient])
-    return [replace(knee, part=parts[groups[knee.patient_key]]) for knee in knees]
+        fill = {split: sum(dealt[split, grade] + 0.3 for grade in grades[patient]) / shares[split] for split in shares}
+        splits[patient] = earlier.get(patient) or min(fill, key=fill.__getitem__)
+        dealt.update((splits[patient], grade) for grade in grades[patient])
+    return [replace(knee, split=splits[groups[knee.patient_key]]) for knee in knees]

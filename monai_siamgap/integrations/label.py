@@ -22,10 +22,10 @@ from PIL import Image
 from monai_siamgap import Bundle, Grader, UserError, __version__
 from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.files import write_csv
-from monai_siamgap.findings.finding import Reading, lead
-from monai_siamgap.findings.identity import stamp_of
-from monai_siamgap.findings.pictures import film_heat
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.inference.drawing import film_heat
+from monai_siamgap.inference.finding import Reading, lead
+from monai_siamgap.inference.results.identity import stamp_of
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
 from monai_siamgap.radiographs.tags import pixel_spacing
 from monai_siamgap.workflow import run_config

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from monai_siamgap import Grader
-from monai_siamgap.findings.finding import COLUMNS
+from monai_siamgap.inference.finding import COLUMNS
 
 
 class KneeModel:

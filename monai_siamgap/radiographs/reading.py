@@ -4,11 +4,11 @@ from os import PathLike
 from pathlib import Path
 
 from monai_siamgap.errors import ReasonCode, Refusal, UserError
+from monai_siamgap.radiographs.bitmaps import read_picture
 from monai_siamgap.radiographs.dicom import read_dicom
-from monai_siamgap.radiographs.pictures import read_picture
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.slices import ITK_SUFFIXES, NIFTI_SUFFIXES, read_itk, read_nifti
-from monai_siamgap.radiographs.tags import discreetly, is_dicom
+from monai_siamgap.radiographs.tags import is_dicom, silence_pydicom
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".dcm", *NIFTI_SUFFIXES, *ITK_SUFFIXES)
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
@@ -27,7 +27,7 @@ def read_radiograph(file: str | PathLike[str]) -> Radiograph:
     """
     path = Path(file)
     try:
-        with discreetly():
+        with silence_pydicom():
             return _read(path)
     except Refusal:
         raise

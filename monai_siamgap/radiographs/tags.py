@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
 
 
 @contextmanager
-def discreetly() -> Iterator[None]:
+def silence_pydicom() -> Iterator[None]:
     """Silence warnings and pydicom's log: both quote the tags that they dislike, and tags name patients."""
     log = logging.getLogger("pydicom")
     was_disabled, log.disabled = log.disabled, True
@@ -46,7 +46,7 @@ def values(header: Dataset | None, keyword: str) -> list[Any]:
     """A tag's values, or a sequence's items."""
     if not isinstance(header, Dataset) or keyword not in header:
         return []
-    with discreetly():
+    with silence_pydicom():
         try:
             value = header[keyword].value
         except Exception:  # pydicom converts a value on first use, and has an error for each way in which that fails

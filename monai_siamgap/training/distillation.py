@@ -11,12 +11,12 @@ from monai.inferers import Inferer
 from torch import nn
 from tqdm import tqdm
 
-from monai_siamgap.bundles import open_bundles
 from monai_siamgap.datasets import ShuffledBatches
-from monai_siamgap.devices import fast_convolutions
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import SiameseGAPNet
 from monai_siamgap.networks.weights import fold_batch_norm
+from monai_siamgap.runtime.bundles import open_bundles
+from monai_siamgap.runtime.devices import fast_convolutions
 from monai_siamgap.transforms import CutPatchPair
 
 _COMPONENTS = 64

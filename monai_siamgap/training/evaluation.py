@@ -5,12 +5,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from monai_siamgap.bundles import Bundle
 from monai_siamgap.datasets import Cohort, CropDataset
-from monai_siamgap.distributed import rank
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv, write_json
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
+from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.runtime.distributed import rank
 from monai_siamgap.training.metrics import Predictions
 from monai_siamgap.training.plots import save_plots
 
@@ -47,7 +47,7 @@ def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_
 def write_evaluation(
     predictions: Predictions, dataset: CropDataset, split: str, folder: Path, **facts: Any
 ) -> dict[str, Any]:
-    """Log the figures, and write ``metrics.json`` (which is returned), ``knees.csv`` and the plots."""
+    """Log the metrics, and write ``metrics.json`` (which is returned), ``knees.csv`` and the plots."""
     grades = predictions.grades
     summary: dict[str, Any] = facts | {
         "split": split,
@@ -66,6 +66,6 @@ def write_evaluation(
     subject = f"{_SPLIT_NAMES[split]}, {summary['knees']} knees of {summary['patients']} patients"
     save_plots(predictions, subject, folder)
     logger.info("Evaluated on the %s (95 %% intervals; early_oa is KL-0 against KL-2):", subject)
-    for name, figure in summary["metrics"].items():
-        logger.info("  %-27s %6.3f  (%.3f to %.3f)", name, figure["value"], figure["low"], figure["high"])
+    for name, metric in summary["metrics"].items():
+        logger.info("  %-27s %6.3f  (%.3f to %.3f)", name, metric["value"], metric["low"], metric["high"])
     return summary

@@ -12,9 +12,9 @@ import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from monai_siamgap.devices import keep_freed_memory
-from monai_siamgap.distributed import gather, rank, world_size
 from monai_siamgap.errors import UserError
+from monai_siamgap.runtime.devices import keep_freed_memory
+from monai_siamgap.runtime.distributed import gather, rank, world_size
 from monai_siamgap.training.metrics import Predictions
 
 logger = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class CollectPredictions:
         if not logits.isfinite().all():
             raise UserError("the network's outputs are not finite; train it with a lower --learning_rate")
         engine.state.predictions = Predictions.of(logits, engine.data_loader.dataset.data, self.grades)
-        engine.state.metrics = engine.state.predictions.figures()
+        engine.state.metrics = engine.state.predictions.metrics()
 
 
 class Selection:

@@ -57,7 +57,7 @@ _NOT_ASKED = _Question(np.empty(0, bool), np.empty(0), np.empty(0, int))
 class Predictions:
     """A model's logits for labelled knees.
 
-    The figures are computed with NumPy, and tested against scikit-learn, whose input checks would make the
+    The metrics are computed with NumPy, and tested against scikit-learn, whose input checks would make the
     bootstrap take minutes.
 
     Attributes:
@@ -124,25 +124,25 @@ class Predictions:
         means = [np.bincount(bins, values)[filled] / knees[filled] for values in (confidence, right)]
         return knees[filled], means[0], means[1]
 
-    def figures(self) -> dict[str, float]:
-        """Every figure that these knees define."""
+    def metrics(self) -> dict[str, float]:
+        """Every metric that these knees define."""
         confusion, (knees, confidence, right) = self.confusion, self.reliability()
         gaps = np.abs(np.subtract.outer(self.grades, self.grades))
         with np.errstate(invalid="ignore", divide="ignore"):
             by_chance = np.outer(confusion.sum(1), confusion.sum(0)) / confusion.sum()
             recalls = confusion.diagonal() / confusion.sum(1)
             oa = self._oa().metrics()
-            figures = {f"early_oa_{name}": value for name, value in self._early_oa().metrics().items()}
-            figures |= {f"oa_{name}": oa[name] for name in ("sensitivity", "specificity", "auc")}
-            figures |= {
+            metrics = {f"early_oa_{name}": value for name, value in self._early_oa().metrics().items()}
+            metrics |= {f"oa_{name}": oa[name] for name in ("sensitivity", "specificity", "auc")}
+            metrics |= {
                 "accuracy": confusion.trace() / confusion.sum(),
                 "mean_absolute_error": (confusion * gaps).sum() / confusion.sum(),
                 "quadratic_kappa": 1 - (confusion * gaps**2).sum() / (by_chance * gaps**2).sum(),
                 "log_loss": self.losses.mean(),
                 "calibration_error": np.average(np.abs(confidence - right), weights=knees),
             }
-        figures |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
-        return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+        metrics |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
+        return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
 
     def resamples(self) -> Iterator[np.ndarray]:
         """Seeded bootstrap samples of the patients, as indices of their knees."""
@@ -152,14 +152,14 @@ class Predictions:
             yield np.repeat(np.arange(len(self.labels)), times_drawn[self.patients])
 
     def intervals(self) -> dict[str, dict[str, float]]:
-        """Each figure's ``value``, and the ``low`` and ``high`` end of its 95 % interval."""
+        """Each metric's ``value``, and the ``low`` and ``high`` end of its 95 % interval."""
         drawn = defaultdict(list)
         for knees in self.resamples():
-            for name, value in self[knees].figures().items():
+            for name, value in self[knees].metrics().items():
                 drawn[name].append(value)
         proportions, ranges = self._proportions(), self._ranges()
         intervals = {}
-        for name, value in self.figures().items():
+        for name, value in self.metrics().items():
             if name in proportions:
                 low, high = proportion_limits(*proportions[name])
                 if name.endswith("_f1"):

@@ -15,7 +15,7 @@ _BLUE = "#1f5fa8"
 def save_plots(predictions: Predictions, subject: str, folder: Path) -> None:
     """Write ``confusion.png``, ``calibration.png`` and, where there are KL-0 and KL-2 knees, ``roc.png``."""
     plots = {"confusion": _confusion, "calibration": _calibration}
-    if "early_oa_auc" in predictions.figures():
+    if "early_oa_auc" in predictions.metrics():
         plots["roc"] = _roc
     for name, draw in plots.items():
         figure = Figure(figsize=(5, 5), layout="constrained")
@@ -39,7 +39,7 @@ def _roc(axes: Axes, predictions: Predictions) -> str:
     false_alarms, hits, _ = roc_curve(*predictions.early_oa())
     axes.plot(false_alarms, hits, color=_BLUE, clip_on=False)
     _unit_square(axes, "1 − specificity", "Sensitivity")
-    return f"KL-0 against KL-2: AUC {predictions.figures()['early_oa_auc']:.3f}"
+    return f"KL-0 against KL-2: AUC {predictions.metrics()['early_oa_auc']:.3f}"
 
 
 def _calibration(axes: Axes, predictions: Predictions) -> str:
@@ -48,7 +48,7 @@ def _calibration(axes: Axes, predictions: Predictions) -> str:
     for count, x, y in zip(knees, confidence, right, strict=True):
         axes.annotate(str(count), (x, y), (4, 7 if y < 0.1 else -13), textcoords="offset points", fontsize=9)
     _unit_square(axes, "Probability of the likeliest grade (labels count knees)", "Share graded right")
-    return f"Expected calibration error {predictions.figures()['calibration_error']:.3f}"
+    return f"Expected calibration error {predictions.metrics()['calibration_error']:.3f}"
 
 
 def _unit_square(axes: Axes, across: str, up: str) -> None:

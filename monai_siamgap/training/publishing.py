@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from monai_siamgap.bundles import FORMAT, Bundle, open_bundles
-from monai_siamgap.distributed import rank
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_json
-from monai_siamgap.findings.gradcam import KneeGradCAM
-from monai_siamgap.findings.pictures import contact_sheet, overlay
+from monai_siamgap.inference.drawing import contact_sheet, overlay
+from monai_siamgap.inference.gradcam import KneeGradCAM
 from monai_siamgap.networks.weights import mean_weights
+from monai_siamgap.runtime.bundles import FORMAT, Bundle, open_bundles
+from monai_siamgap.runtime.distributed import rank
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.metrics import KNEES_TO_CALIBRATE
 from monai_siamgap.training.run import Run

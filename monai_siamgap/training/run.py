@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from ignite.engine import Engine, Events
 
-from monai_siamgap.bundles import FORMAT
 from monai_siamgap.datasets import Cohort, CropDataset
-from monai_siamgap.distributed import gather, rank, world_size
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic, lock, require_empty, write_json
+from monai_siamgap.runtime.bundles import FORMAT
+from monai_siamgap.runtime.distributed import gather, rank, world_size
 from monai_siamgap.training.evaluation import refuse_seen
 
 logger = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from monai.inferers import Inferer
 
-from monai_siamgap.bundles import Bundle
-from monai_siamgap.devices import cpu_has_bfloat16, fast_convolutions
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
+from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.runtime.devices import cpu_has_bfloat16, fast_convolutions
 
 
 def starting_network(

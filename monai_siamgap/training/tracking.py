@@ -20,10 +20,10 @@ import torch
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
-from monai_siamgap.distributed import rank
 from monai_siamgap.errors import UserError
-from monai_siamgap.findings.finding import COLUMNS
 from monai_siamgap.grades import PROBABILITY_COLUMNS
+from monai_siamgap.inference.finding import COLUMNS
+from monai_siamgap.runtime.distributed import rank
 from monai_siamgap.training.run import Run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it on import

@@ -62,7 +62,7 @@ class RandPatchPairs(Randomizable, Transform):
         self._generator = torch.Generator(data.device).manual_seed(int(self.R.randint(2**31)))
         self._knees = len(data)
         pairs = self._expose(self._warp(data / 255))
-        return self._roughen(normalize(self._save(pairs)))
+        return self._roughen(normalize(self._degrade(pairs)))
 
     def _draw(self, limit: float) -> torch.Tensor:
         """One value a knee, uniform within ± ``limit``, as ``[B, 1, 1, 1]``."""
@@ -96,7 +96,7 @@ class RandPatchPairs(Randomizable, Transform):
         mean = pairs.mean((1, 2, 3), keepdim=True)
         return torch.lerp(mean, pairs, 1 + self._draw(self.contrast)).clamp_(0, 1)
 
-    def _save(self, pairs: torch.Tensor) -> torch.Tensor:
+    def _degrade(self, pairs: torch.Tensor) -> torch.Tensor:
         """Lose what a small or compressed file loses."""
         side = pairs.shape[-1]
         if self.shrink != 1:

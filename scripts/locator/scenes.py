@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.anatomy.networks import (
+from monai_siamgap.anatomy.locator_nets import (
     EXAMINER_WINDOW,
     JOINT_ROW,
     KNEE,

@@ -22,8 +22,8 @@ def lay_out(folder, *names):
     return folder
 
 
-def parts(cohort):
-    return {knee.path.name: knee.part for knee in cohort.knees}
+def splits(cohort):
+    return {knee.path.name: knee.split for knee in cohort.knees}
 
 
 @pytest.mark.parametrize("inside", ["", "ClsKLData/kneeKL224/"])
@@ -31,21 +31,21 @@ def test_given_parts_stand_and_auto_test_and_strays_are_left_out(tmp_path, insid
     names = ["train/0/9000001L.png", "val/2/9000002R.png", "test/2/9000003L.png", "auto_test/2/9000003_1.png"]
     strays = [".DS_Store", "train/0/Thumbs.db", "train/0/._9000001L.png", "__MACOSX/train/0/x.png", "train/notes.txt"]
     cohort = Cohort(lay_out(tmp_path, *(inside + name for name in names + strays)), "0,2")
-    assert parts(cohort) == {"9000001L.png": "train", "9000002R.png": "val", "9000003L.png": "test"}
+    assert splits(cohort) == {"9000001L.png": "train", "9000002R.png": "val", "9000003L.png": "test"}
     assert [record["label"] for record in cohort.records("val")] == [1]
     assert cohort.held_out(None) == "test"
 
 
 def test_a_missing_validation_part_comes_from_training(tmp_path):
     cohort = Cohort(lay_out(tmp_path, *(f"train/0/p{n}.png" for n in range(16)), "test/0/t.png"))
-    assert Counter(parts(cohort).values()) == {"train": 14, "val": 2, "test": 1}
+    assert Counter(splits(cohort).values()) == {"train": 14, "val": 2, "test": 1}
 
 
 def test_a_label_table_names_files_in_any_usual_way(tmp_path):
     lay_out(tmp_path, "images/a.png", "images/007.png", "images/c.png")
     table = "Image;KL grade;Patient ID;Split\nimages\\a.png;0;01;Training\n7;KL-2;1;train\nC.PNG;4.0;2;validation\n"
     (tmp_path / "grades.csv").write_text(table)
-    found = [(knee.path.name, knee.grade, knee.patient, knee.part) for knee in Cohort(tmp_path).knees]
+    found = [(knee.path.name, knee.grade, knee.patient, knee.split) for knee in Cohort(tmp_path).knees]
     assert found == [("007.png", 2, "1", "train"), ("a.png", 0, "01", "train"), ("c.png", 4, "2", "val")]
 
 
@@ -78,11 +78,11 @@ def test_a_made_split_keeps_patients_whole_and_grades_at_seven_one_two(patients,
         Knee(Path(f"{n}-{i}"), grade, str(n)) for n, grades in enumerate(patients) for i, grade in enumerate(grades)
     ]
     split = split_knees(knees)
-    assert len({(knee.patient, knee.part) for knee in split}) == len(patients)
+    assert len({(knee.patient, knee.split) for knee in split}) == len(patients)
     for grade, total in Counter(knee.grade for knee in knees).items():
-        counts = Counter(knee.part for knee in split if knee.grade == grade)
-        for part, share in {"train": 0.7, "val": 0.1, "test": 0.2}.items():
-            assert abs(counts[part] - share * total) <= 4
+        counts = Counter(knee.split for knee in split if knee.grade == grade)
+        for split, share in {"train": 0.7, "val": 0.1, "test": 0.2}.items():
+            assert abs(counts[split] - share * total) <= 4
     random.shuffle(knees)
     assert set(split_knees(knees)) == set(split)
 
@@ -92,9 +92,9 @@ def test_a_saved_split_holds_when_the_dataset_changes(tmp_path):
     (before := Cohort(dataset)).save_split(tmp_path)
     shutil.rmtree(dataset / "1")
     lay_out(dataset, *(f"0/q{n}.png" for n in range(40)))
-    kept = [name for name in parts(before) if (dataset / "0" / name).exists()]
-    assert any(parts(Cohort(dataset))[name] != parts(before)[name] for name in kept)
-    assert all(parts(Cohort(dataset, earlier_run=tmp_path))[name] == parts(before)[name] for name in kept)
+    kept = [name for name in splits(before) if (dataset / "0" / name).exists()]
+    assert any(splits(Cohort(dataset))[name] != splits(before)[name] for name in kept)
+    assert all(splits(Cohort(dataset, earlier_run=tmp_path))[name] == splits(before)[name] for name in kept)
 
 
 def test_ids_stay_as_typed_and_the_split_is_that_of_release_0_1(tmp_path):
@@ -105,7 +105,7 @@ def test_ids_stay_as_typed_and_the_split_is_that_of_release_0_1(tmp_path):
     Cohort(tmp_path / "data").save_split(tmp_path)
     split = {row["patient"]: row["split"] for row in read_rows(tmp_path / "split.csv")}
     assert split.keys() == set(typed)
-    assert {patient: part for patient, part in split.items() if part != "train"} == {
+    assert {patient: split for patient, split in split.items() if split != "train"} == {
         "003": "val",
         "AB6": "val",
         "007": "test",
@@ -119,8 +119,8 @@ def test_ids_stay_as_typed_and_the_split_is_that_of_release_0_1(tmp_path):
 def test_knees_that_belong_together_share_a_split_with_their_patients(links):
     knees = [Knee(Path(str(n)), n % 5, f"P{n // 2}") for n in range(40)]
     split = split_knees(knees, together=[[knees[one], knees[other]] for one, other in links])
-    assert all(split[one].part == split[other].part for one, other in links)
-    assert len({(knee.patient, knee.part) for knee in split}) == 20
+    assert all(split[one].split == split[other].split for one, other in links)
+    assert len({(knee.patient, knee.split) for knee in split}) == 20
 
 
 def test_patients_and_grades_are_read_from_names():

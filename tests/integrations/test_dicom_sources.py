@@ -10,8 +10,8 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from monai_siamgap import predict
-from monai_siamgap.findings import dicom as writer
-from tests.findings.support import with_a_missing_knee
+from monai_siamgap.inference import dicom as writer
+from tests.inference.support import with_a_missing_knee
 from tests.support import dicom, grey, needs, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from monai_siamgap import Bundle
-from monai_siamgap.findings.finding import lead
+from monai_siamgap.inference.finding import lead
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
 

@@ -20,7 +20,7 @@ def test_evaluation_takes_the_test_split_and_agrees_with_grading(run, phantoms, 
     assert summary == json.loads((tmp_path / "metrics.json").read_text())
     assert summary["split"] == "test"
     assert "Evaluated on the test split" in caplog.text
-    assert all(figure.keys() == {"value", "low", "high"} for figure in summary["metrics"].values())
+    assert all(metric.keys() == {"value", "low", "high"} for metric in summary["metrics"].values())
     assert {path.name for path in tmp_path.glob("*.png")} == {"confusion.png", "roc.png", "calibration.png"}
     rows = read_rows(tmp_path / "knees.csv")
     graded = rows_by(Grader(run, locate=False), *(phantoms / row["file"] for row in rows))
@@ -45,8 +45,8 @@ def test_the_shipped_figures_are_those_of_the_shipped_weights(data, tmp_path):
     summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val"), Bundle().metadata
     card = (Bundle().root / "docs/README.md").read_text()
     assert summary["knees"] == metadata["validation"]["knees"] == 826
-    for name, figure in summary["metrics"].items():
-        assert figure == pytest.approx(metadata["validation"]["metrics"][name], abs=0.005)
+    for name, metric in summary["metrics"].items():
+        assert metric == pytest.approx(metadata["validation"]["metrics"][name], abs=0.005)
         assert metadata["eval_metrics"][name] == metadata["validation"]["metrics"][name]["value"]
     for name in ("early_oa_auc", "quadratic_kappa"):
         assert "{value:.3f} ({low:.3f} to {high:.3f})".format(**metadata["validation"]["metrics"][name]) in card

@@ -42,7 +42,7 @@ def test_the_figures_are_scikit_learns(seed):
         "oa_specificity": metrics.recall_score(it.labels < 2, p[:, 2:].sum(1) <= 0.5),
         "oa_auc": metrics.roc_auc_score(it.labels >= 2, p[:, 2:].sum(1)),
     }
-    assert {name: it.figures()[name] for name in expected} == pytest.approx(expected)
+    assert {name: it.metrics()[name] for name in expected} == pytest.approx(expected)
 
 
 def test_intervals_count_patients_and_not_knees():
@@ -81,8 +81,8 @@ def test_the_temperature_undoes_overconfidence_around_the_prior():
     honest, log_prior = calibrated(0, 5000), np.array([1.0, 0, 0, 0, -1])
     cocky = replace(honest, logits=(honest.logits - log_prior) * 2.5 + log_prior)
     assert cocky.best_temperature(log_prior) == pytest.approx(2.5, rel=0.05)
-    assert cocky.figures()["calibration_error"] > 0.15
-    assert cocky.cross_calibrated(log_prior).figures()["calibration_error"] < 0.03
+    assert cocky.metrics()["calibration_error"] > 0.15
+    assert cocky.cross_calibrated(log_prior).metrics()["calibration_error"] < 0.03
 
 
 def test_a_few_easy_knees_never_make_a_model_surer():
@@ -91,6 +91,6 @@ def test_a_few_easy_knees_never_make_a_model_surer():
 
 
 def test_figures_that_the_knees_do_not_define_are_left_out():
-    figures = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4]).figures()
-    assert figures["accuracy"] == 1
-    assert not any(name.startswith(("early_oa", "oa")) for name in figures)
+    metrics = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4]).metrics()
+    assert metrics["accuracy"] == 1
+    assert not any(name.startswith(("early_oa", "oa")) for name in metrics)

@@ -71,10 +71,10 @@ def test_a_loss_that_is_not_finite_fails_the_run(phantoms, tmp_path):
     assert not (tmp_path / "bundle").exists()
 
 
-@pytest.mark.parametrize("part", ["train", "test"])
-def test_an_unreadable_image_stops_the_run_before_it_writes(phantoms, tmp_path, part):
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_an_unreadable_image_stops_the_run_before_it_writes(phantoms, tmp_path, split):
     dataset = shutil.copytree(phantoms, tmp_path / "data")
-    (dataset / part / "1/cut.png").write_bytes(next((dataset / "val/1").iterdir()).read_bytes()[:2000])
+    (dataset / split / "1/cut.png").write_bytes(next((dataset / "val/1").iterdir()).read_bytes()[:2000])
     with pytest.raises(UserError, match=r"cut\.png: the file is damaged"):
         train(dataset, tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -1,0 +1,68 @@
+"""Pictures of knees for people to look at."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from monai_siamgap.inference.finding import Reading
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.radiographs.pixels import resize
+from monai_siamgap.radiographs.polarity import is_negative
+
+_HEAT_STOPS = (0.0, 0.5, 1.0)
+_HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow
+
+
+def tint(picture: Image.Image, level: np.ndarray) -> Image.Image:
+    """A picture under a Grad-CAM map of its size, which is clear where the map is low."""
+    channels = [np.interp(level, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS]
+    colours = np.stack([*channels, 180 * np.clip(level * 1.5, 0, 1)], -1).astype(np.uint8)
+    return Image.alpha_composite(picture.convert("RGBA"), Image.fromarray(colours)).convert("RGB")
+
+
+def overlay(crop: torch.Tensor, heat: torch.Tensor) -> Image.Image:
+    """A standard crop with a Grad-CAM map laid over it."""
+    return tint(Image.fromarray(crop[0].numpy()), heat[0].numpy())
+
+
+def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
+    """A film in 8 bits with square pixels, at most ``side`` long, and with bone bright in a knee's box."""
+    height, width = film.pixels.shape[0] * film.aspect, film.pixels.shape[1]
+    shrink = min(side / max(height, width), 1)
+    size = max(round(height * shrink), 1), max(round(width * shrink), 1)
+    pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
+    if is_negative(knee.cut(film.pixels, 32)[None]):
+        pixels = -pixels
+    low, high = np.percentile(pixels, (0.5, 99.8))
+    return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))
+
+
+def film_heat(reading: Reading, size: tuple[int, int] | None = None) -> np.ndarray:
+    """The Grad-CAM maps of a film's knees, in their places on an image of the film's shape or of another ``size``."""
+    assert reading.film is not None
+    whole = Box.whole(reading.film.pixels)
+    sheet = Image.new("F", size or (int(whole.width), int(whole.height)))
+    for finding in reading.findings:
+        if finding.box and finding.heat is not None:
+            box = finding.box.scaled(sheet.width / whole.width, sheet.height / whole.height)
+            heat = Image.fromarray(finding.heat[0].numpy())
+            heat = heat.resize((round(box.width), round(box.height)), Image.Resampling.BILINEAR)
+            sheet.paste(heat, (round(box.x0), round(box.y0)))
+    return np.asarray(sheet)
+
+
+def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int, side: int = 240) -> Image.Image:
+    """Pictures in rows, each above its caption."""
+    height = side + 26
+    sheet = Image.new("RGB", (columns * side, math.ceil(len(tiles) / columns) * height))
+    for index, (picture, caption) in enumerate(tiles):
+        x, y = index % columns * side, index // columns * height
+        picture = picture.copy()
+        picture.thumbnail((side - 4, side - 4))
+        sheet.paste(picture, (x + 2, y + 2))
+        ImageDraw.Draw(sheet).text((x + 4, y + side + 1), caption, fill="white", font_size=15)
+    return sheet

@@ -1,0 +1,108 @@
+"""Files to knees: each gets its side, and either its crop or the reason why it has none."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import torch
+
+from monai_siamgap.anatomy.examining import Sighting
+from monai_siamgap.anatomy.locator import KneeLocator, Location, are_level
+from monai_siamgap.anatomy.sides import Leg, is_tagged_bilateral, knee_sides
+from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.radiographs import Radiograph, read_radiograph
+from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.transforms import CROP_SIZE, StandardizeCrop
+
+MIN_KNEE_PIXELS = 96
+_BATCH_FILES, _BATCH_PIXELS = 16, 2_000_000
+# Of a knee's box, the joint and its margins; all of it but a sliver must be on the film.
+_JOINT = (0.1, 0.45, 0.9, 0.68)
+
+_REASONS = {
+    ReasonCode.NO_KNEE: "no knee found in a frontal view; give an AP or PA film of the whole joint",
+    ReasonCode.SECOND_KNEE: "a second leg's knee is cut off or was not found; give a frontal film of that knee",
+    ReasonCode.REPLACED: "the knee looks replaced, and KL grades apply to natural joints only; check it by eye",
+    ReasonCode.CUT_OFF: "the joint is cut off by the edge of the image; give the whole film",
+    ReasonCode.TOO_SMALL: f"the knee is too small (under {MIN_KNEE_PIXELS} px wide); export the film at full size",
+}
+
+File = str | os.PathLike[str]
+
+
+class KneeFinder:
+    """Reads files and cuts out their knees as standard crops, or says why not.
+
+    Args:
+        bundle: has the locator's weights.
+        device: where the locator runs.
+        locate: if false, every image counts as a ready-made crop, and nothing checks that it shows a knee.
+    """
+
+    def __init__(self, bundle: Bundle, device: str = "cpu", locate: bool = True) -> None:
+        self._locator = KneeLocator(bundle.locator_weights, device) if locate else None
+
+    def batches(self, files: Iterable[File]) -> Iterator[list[Reading]]:
+        """The files' readings in order, a few at a time. A finding has either a crop or a refusal."""
+        batch: list[Reading] = []
+        for index, file in enumerate(files):
+            try:
+                batch.append(Reading(Path(file), read_radiograph(file), [Finding(os.fspath(file))]))
+            except Refusal as refusal:  # a copy, since its traceback holds the file's pixels
+                batch.append(Reading(Path(file), None, [Finding(os.fspath(file), Refusal(*refusal.args))]))
+            pixels = sum(reading.film.pixels.size for reading in batch if reading.film)
+            if not index or len(batch) == _BATCH_FILES or pixels > _BATCH_PIXELS:  # the first result comes at once
+                yield self._find(batch)
+                batch = []
+        if batch:
+            yield self._find(batch)
+
+    def _find(self, batch: list[Reading]) -> list[Reading]:
+        films = [reading.film for reading in batch if reading.film]
+        found = self._locator(films) if self._locator else [Location(film, [Sighting(film.frame)]) for film in films]
+        for reading, location in zip((reading for reading in batch if reading.film), found, strict=True):
+            reading.film, reading.findings = location.film, _findings(reading.findings[0].file, location)
+        return batch
+
+
+def _findings(file: str, location: Location) -> list[Finding]:
+    """A finding for each leg from image left to right, whether or not its knee was found."""
+    film, found, second_leg = location
+    if not found:
+        return [Finding(file, _refusal(ReasonCode.NO_KNEE))]
+    side_by_side = bool(second_leg) or (len(found) == 2 and are_level(found[0].box, found[1].box))
+    knees: list[Sighting | None] = list(found)
+    if len(found) == 1 and (second_leg or is_tagged_bilateral(film)):
+        knees.insert(0 if second_leg == "left" or (not second_leg and found[0].fibula == "right") else 1, None)
+    legs = [Leg(knee.fibula) if knee else Leg(has_knee=False) for knee in knees]
+    findings = []
+    for knee, (side, source) in zip(knees, knee_sides(film, Path(file), legs, side_by_side), strict=True):
+        finding = Finding(file, side=side, side_source=str(source), box=knee and knee.box)
+        if code := _obstacle(film, knee):
+            finding.refusal = _refusal(code)
+        elif knee:
+            finding.crop = _crop(film, knee)
+        findings.append(finding)
+    return findings
+
+
+def _obstacle(film: Radiograph, knee: Sighting | None) -> ReasonCode | None:
+    if knee is None:
+        return ReasonCode.SECOND_KNEE
+    if knee.is_replaced:
+        return ReasonCode.REPLACED
+    if knee.box.part(*_JOINT).share_in(film.frame) < 0.95:
+        return ReasonCode.CUT_OFF
+    return ReasonCode.TOO_SMALL if knee.box.width < MIN_KNEE_PIXELS else None
+
+
+def _refusal(code: ReasonCode) -> Refusal:
+    return Refusal(code, _REASONS[code])
+
+
+def _crop(film: Radiograph, knee: Sighting) -> torch.Tensor:
+    frame, pixels = film.frame, film.frame.of(film.pixels)
+    if knee.box == frame:
+        return StandardizeCrop()(pixels)
+    return StandardizeCrop()(knee.box.shifted(-frame.x0, -frame.y0).cut(pixels, CROP_SIZE))

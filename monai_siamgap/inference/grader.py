@@ -1,0 +1,75 @@
+"""The one way from a file to its findings: read, locate, cut, grade."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import torch
+
+from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.inference.finder import File, KneeFinder
+from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.gradcam import KneeGradCAM
+from monai_siamgap.networks.weights import fold_batch_norm
+from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.runtime.devices import choose_device, fast_convolutions
+from monai_siamgap.transforms import CutPatchPair
+
+
+class Grader:
+    """Grades the knees in radiograph files.
+
+    Args:
+        bundle: a bundle or its folder. By default, the installed one.
+        device: by default CUDA if there is one, else the CPU.
+        locate: if false, every image counts as a ready-made crop, and nothing checks that it shows a knee.
+    """
+
+    def __init__(self, bundle: Bundle | File | None = None, device: str | None = None, locate: bool = True) -> None:
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
+        self.device, self.locate = choose_device(device), locate
+        self._network = fold_batch_norm(self.bundle.network()).to(self.device)
+        self._finder = KneeFinder(self.bundle, self.device, locate)
+
+    def __call__(self, file: File, explain: bool = False) -> list[Finding]:
+        """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
+        return next(self.read(file, explain)).findings
+
+    def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[Reading]:
+        """Each file's reading, in order. Only a few images are in memory at a time."""
+        batches = self._finder.batches([files] if isinstance(files, str | os.PathLike) else files)
+        batch: list[Reading] = []
+        # The network works in a thread while the next files are read. Reading stays here: it changes global logging.
+        with ThreadPoolExecutor(1) as thread:
+            while True:
+                # cuDNN's default precision, TF32, can move a probability by more than 0.001.
+                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    graded = thread.submit(self._grade, batch, explain)
+                    following = next(batches, None)
+                    graded.result()
+                yield from batch
+                if following is None:
+                    return
+                batch = following
+
+    @cached_property
+    def _gradcam(self) -> KneeGradCAM:
+        return KneeGradCAM(self._network)
+
+    def _grade(self, batch: Sequence[Reading], explain: bool) -> None:
+        findings = [finding for reading in batch for finding in reading.findings]
+        knees = [(finding, finding.crop) for finding in findings if finding.crop is not None]
+        if not knees:
+            return
+        pairs = CutPatchPair(self._network.whole_crop)(torch.stack([crop for _, crop in knees]).to(self.device))
+        with torch.no_grad(), fast_convolutions():
+            logits, heats = self._gradcam(pairs) if explain else (self._network(pairs), [None] * len(knees))
+        for (finding, _), probabilities, heat in zip(knees, logits.softmax(1), heats, strict=True):
+            if probabilities.isfinite().all():
+                finding.probabilities = dict(zip(self.bundle.grades, probabilities.tolist(), strict=True))
+                finding.heat = heat
+            else:
+                finding.refusal = Refusal(
+                    ReasonCode.MODEL_FAILED, "the model's output is not finite; reinstall its bundle"
+                )

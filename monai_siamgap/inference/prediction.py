@@ -1,0 +1,146 @@
+"""Grading a cohort: files and folders in, a table and a report out."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.inference.finding import Reading
+from monai_siamgap.inference.grader import File, Grader
+from monai_siamgap.inference.results.changes import still_valid
+from monai_siamgap.inference.results.folder import DICOM, FINISHED
+from monai_siamgap.inference.results.identity import Content, content_of, key_of
+from monai_siamgap.inference.results.inputs import find_files, warn_of_films_in
+from monai_siamgap.inference.results.journal import Entry, Results
+from monai_siamgap.inference.results.not_images import not_images
+from monai_siamgap.inference.results.shards import Shards
+from monai_siamgap.inference.results.summary import Summary, finish, finished_cohort
+from monai_siamgap.inference.writers.report import save_pictures
+from monai_siamgap.runtime.devices import keep_freed_memory
+
+
+def predict(
+    inputs: File | Sequence[File],
+    output: File,
+    bundle: File | Grader | None = None,
+    *,
+    report: bool = True,
+    dicom: bool = False,
+    shard: tuple[int, int] = (1, 1),
+) -> Summary:
+    """Grade every knee in some files and folders. Called again, it grades those that are new, changed or renamed.
+
+    For speed, it has glibc keep freed memory, for the rest of the process.
+
+    Args:
+        inputs: files, and folders to search at any depth.
+        output: a new or empty folder, or that of an earlier call with the same arguments.
+        bundle: a bundle's folder, or a :class:`Grader`. By default, the installed bundle.
+        report: write ``report.html``.
+        dicom: write a Structured Report and a Secondary Capture for each DICOM film that has a graded knee.
+        shard: ``(K, N)`` takes every Nth file from the Kth on; :func:`merge` joins the N results.
+
+    Raises:
+        UserError: if nothing can be graded at all. A bad file only gets a row that says so.
+        OSError: if the output cannot be written, as on a full disk. The same call continues from there.
+    """
+    given = [os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if not 1 <= shard[0] <= shard[1]:
+        raise UserError(f"a shard is K/N with K from 1 to N, not {shard[0]}/{shard[1]}")
+    files = {key_of(file): file for file in find_files(given)}
+    passed_over = not_images(list(files.values()))
+    if len(passed_over) == len(files):
+        raise UserError("the input has no images, only programs, settings and text")
+    if dicom:
+        import monai_siamgap.inference.writers.dicom_results  # noqa: F401 (says now if highdicom is missing)
+    grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
+    keep_freed_memory()
+
+    model = {"model": grader.bundle.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
+    options = {"report": report, "dicom": dicom, "locate": grader.locate, "shard": list(shard)}
+    with Results(Path(output).expanduser(), {"inputs": sorted(map(key_of, given))} | model | options) as results:
+        warn_of_films_in(results.folder, files.values())
+        done = _follow(files, passed_over, results)
+        mine = list(files.items())[shard[0] - 1 :: shard[1]]
+        images = {key: file for key, file in mine if file not in passed_over}
+        waiting = [file for key, file in images.items() if key not in done]
+        readings = _read(grader, waiting, explain=report or dicom)
+        for reading, content in tqdm(
+            readings, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None
+        ):
+            results.add(_record(reading, content, results))
+        return finish(results, list(files), [file for _, file in mine if file in passed_over])
+
+
+@dataclass
+class CohortEvaluator:
+    """:func:`predict` as the ``evaluator`` of ``inference.yaml``."""
+
+    inputs: Sequence[File | None]
+    output: File
+    grader: Grader
+    report: bool
+    dicom: bool
+
+    def run(self) -> Summary:
+        given = [it for it in self.inputs if it is not None]
+        if not given:
+            raise UserError("give the folder of radiographs with --dataset_dir")
+        return predict(given, self.output, self.grader, report=self.report, dicom=self.dicom)
+
+
+def merge(shards: Sequence[File], output: File) -> Summary:
+    """Join the output folders of all of a cohort's shards into one table and report.
+
+    Raises:
+        UserError: if a shard is missing, unfinished or of another cohort.
+    """
+    parts = Shards([Path(shard) for shard in shards])
+    with Results(Path(output), parts.request) as results:
+        (results.folder / FINISHED).unlink(missing_ok=True)
+        parts.copy_into(results)
+        return finish(results, parts.cohort, parts.not_images)
+
+
+def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> set[str]:
+    """Take out the entries that no longer hold, and give the keys of the others."""
+    entries, seen = list(results.entries()), set(finished_cohort(results.folder))
+    (results.folder / FINISHED).unlink(missing_ok=True)
+    valid = [entry for entry in still_valid(entries, files, seen) if files.get(entry["key"]) not in passed_over]
+    if valid != entries:
+        results.keep_only(valid)
+    return {entry["key"] for entry in valid}
+
+
+def _read(grader: Grader, files: Sequence[str], explain: bool) -> Iterator[tuple[Reading, Content]]:
+    """Each file is hashed just before it is read: if it changes in between, the next run grades it again."""
+    contents: deque[Content] = deque()
+
+    def hashed() -> Iterator[str]:
+        for file in files:
+            contents.append(content_of(file))
+            yield file
+
+    return ((reading, contents.popleft()) for reading in grader.read(hashed(), explain))
+
+
+def _record(reading: Reading, content: Content, results: Results) -> Entry:
+    """Write a file's pictures and DICOM results, and give its entry."""
+    key, unwritten = key_of(reading.path), []
+    entry = {"key": key, **content._asdict(), "rows": reading.rows()}
+    if results.request["report"]:
+        try:
+            entry |= save_pictures(reading, results.folder, key)
+        except OSError:
+            raise
+        except Exception as error:  # one film must not end the run; the error's text could name the patient
+            unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
+    if results.request["dicom"]:
+        from monai_siamgap.inference.writers.dicom_results import write_dicom_results
+
+        unwritten += write_dicom_results(reading, results.request["model"], results.folder / DICOM, key)
+    return entry | ({"unwritten": unwritten} if unwritten else {})

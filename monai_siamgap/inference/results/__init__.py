@@ -1,0 +1,1 @@
+"""A folder of results, which follows its input and survives a kill."""

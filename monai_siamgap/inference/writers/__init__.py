@@ -1,0 +1,1 @@
+"""Findings as a table, a report and DICOM."""

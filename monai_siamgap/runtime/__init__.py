@@ -1,0 +1,1 @@
+"""Bundles and their configs, and the devices and processes that run them."""

@@ -1,0 +1,43 @@
+"""Choosing the device, and getting the most from a CPU."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.runtime.winograd import WinogradMode
+
+
+def choose_device(name: str | torch.device | None = None) -> str:
+    """The device asked for, or else CUDA if there is one, or else the CPU."""
+    try:
+        device = torch.device(str(name) if name is not None else "cuda" if torch.cuda.is_available() else "cpu")
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f"device {name!r} is not available; this machine can use {choose_device()}") from error
+    return str(device)
+
+
+def is_cuda(device: str | torch.device) -> bool:
+    """Whether a device is a CUDA GPU."""
+    return torch.device(device).type == "cuda"
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def fast_convolutions() -> AbstractContextManager:
+    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker."""
+    return WinogradMode() if torch.backends.cpu.get_cpu_capability() == "AVX2" else nullcontext()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep large blocks for the next batch, which otherwise faults every page of them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for parameter in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)

@@ -1,0 +1,72 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from monai_siamgap import UserError
+from monai_siamgap.cli import main
+from monai_siamgap.datasets import Cohort
+from monai_siamgap.datasets.preparation import prepare
+from monai_siamgap.transforms import StandardizeCrop
+from tests.support import dicom, grey, read_rows, save, two_knees
+
+OAI = """ID|SIDE|READPRJ|V00BARCDBU|V00XRKL
+9000001|1|15|016600839603|2
+9000001|2|15|016600839603|0
+9000001|2|37|016600839603|1
+9000002|1|15|016600111111|3
+9000002|2|15|016600111111|
+"""
+
+
+def test_oai_films_and_table_become_a_dataset(whole_film, tmp_path):
+    film = dicom(two_knees(whole_film), PatientID="9000001")
+    save(film, tmp_path / "films/0.C.2/9000001/20050101/00839603/001")
+    save(film, tmp_path / "films/1.C.2/9000001/20060101/01234567/001")  # a later visit
+    (table := tmp_path / "kxr_sq_bu00.txt").write_text(OAI)
+    with pytest.raises(UserError, match=r"conflicting grades.*row 3.*row 4.*--project"):
+        prepare(tmp_path / "films", table, tmp_path / "data")
+    assert not (tmp_path / "data").exists()
+
+    arguments = ["prepare", tmp_path / "films", "--labels", table, "--output", tmp_path / "data", "--project", "15"]
+    assert main(list(map(str, arguments))) == 3
+    rows = read_rows(tmp_path / "data/labels.csv")
+    assert [(row["patient"], row["side"], row["grade"]) for row in rows] == [
+        ("9000001", "R", "2"),
+        ("9000001", "L", "0"),
+    ]
+    left_out = [(row["what"][-12:], row["why"]) for row in read_rows(tmp_path / "data/unmatched.csv")]
+    assert left_out == [
+        ("0.txt, row 6", "no grade"),
+        ("01234567/001", "no graded row fits, or several patients' do"),
+        ("0.txt, row 5", "no knee matched"),
+    ]
+
+
+def test_a_plain_table_makes_a_dataset_that_trains_on_the_same_pixels(crops, tmp_path):
+    (tmp_path / "films").mkdir()
+    lines = ["Study of 2024;;", "Patient ID;Side;KL"]
+    for number, crop in enumerate(crops):
+        shutil.copy(crop, tmp_path / f"films/{number // 2:04d}_{'RL'[number % 2]}.webp")
+        lines.append(f"{number // 2};{['Right', '2'][number % 2]};{crop.parent.name}")
+    (tmp_path / "table.csv").write_text("\n".join(lines), "utf-8-sig")
+    assert prepare(tmp_path / "films", tmp_path / "table.csv", tmp_path / "data") == []
+    knees = Cohort(tmp_path / "data").knees
+    assert [knee.grade for knee in knees] == [int(crop.parent.name) for crop in crops]
+    assert len({(knee.patient, knee.split) for knee in knees}) == 5
+    assert np.abs(StandardizeCrop()(grey(knees[0].path)).int() - StandardizeCrop()(grey(crops[1]))).float().mean() < 1
+    with pytest.raises(UserError, match="not an empty folder"):
+        prepare(tmp_path / "films", tmp_path / "table.csv", tmp_path / "data")
+
+
+def test_no_knee_gets_a_grade_by_a_guess(crops, whole_film, tmp_path):
+    (films := tmp_path / "films").mkdir()
+    for name, crop in zip(("1_R", "2", "3_R", "3_R_again_R", "4_L"), crops, strict=False):
+        shutil.copy(crop, films / f"{name}.webp")
+    Image.fromarray(two_knees(whole_film)).save(films / "5.png")
+    (tmp_path / "table.csv").write_text("id,side,grade\n1,R,0\n2,R,1\n3,R,2\n4,R,3\n5,,4\n")
+    left_out = prepare(films, tmp_path / "table.csv", tmp_path / "data")
+    assert [row["patient"] for row in read_rows(tmp_path / "data/labels.csv")] == ["1"]
+    whys = " ".join(why for _, why in left_out)
+    assert all(words in whys for words in ("side is unknown", "fits 2 knees", "no graded row for the L knee"))
