@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from monai_siamgap.networks import SiameseGAPNet
     from monai_siamgap.runtime.bundles import Bundle
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Bundle", "Grader", "SiameseGAPNet", "UserError", "predict"]
 
 _HOMES = {

@@ -21,9 +21,8 @@ def _predict(options: argparse.Namespace) -> int:
     from monai_siamgap import Grader, predict
 
     grader = Grader(options.bundle, options.device, locate=not options.no_locator)
-    summary = predict(
-        options.inputs, options.output, grader, report=not options.no_report, dicom=options.dicom, shard=options.shard
-    )
+    outputs = {"report": not options.no_report, "dicom": options.dicom, "features": options.features}
+    summary = predict(options.inputs, options.output, grader, shard=options.shard, **outputs)
     return SOME_REFUSED if summary.refused else 0
 
 
@@ -42,8 +41,15 @@ def _prepare(options: argparse.Namespace) -> int:
 def _bundle(options: argparse.Namespace) -> int:
     from monai_siamgap import Bundle
 
-    Bundle().copy_to(options.folder)
+    Bundle(options.bundle).copy_to(options.folder)
     print(f"The bundle is in {options.folder}")
+    return 0
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from monai_siamgap.training.comparison import compare
+
+    print(compare(options.first, options.second))
     return 0
 
 
@@ -81,6 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--bundle", type=Path, metavar="DIR", help="a trained bundle (default: the installed one)")
     add("--no-report", action="store_true", help="write only predictions.csv")
     add("--dicom", action="store_true", help="also write a Structured Report and a Secondary Capture for DICOM films")
+    add("--features", action="store_true", help="also write features.npy, with a row for each graded knee")
     add("--no-locator", action="store_true", help="take every image for a knee crop, without checking that it is one")
     add("--device", help="such as cpu or cuda:1 (default: CUDA if there is one)")
     add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="grade only the Kth of N parts of the cohort")
@@ -97,6 +104,11 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("bundle", _bundle, "copy the installed MONAI bundle out").add_argument
     add("folder", type=Path, metavar="DIR", help="a new folder")
+    add("--bundle", type=Path, metavar="DIR", help="copy this one instead, in the present format")
+
+    add = command("compare", _compare, "compare two models on the same knees, with paired intervals").add_argument
+    add("first", type=Path, metavar="EVALUATION", help="the folder of an evaluation, a training, or all its folds")
+    add("second", type=Path, nargs="?", metavar="EVALUATION", help="without it, the first one's metrics alone")
 
     add = command("demo", _demo, "train, evaluate and report on drawn phantoms; needs no data").add_argument
     add("--output", type=Path, default=Path("siamgap-demo"), metavar="DIR", help="default: %(default)s")

@@ -12,7 +12,7 @@ from monai_siamgap.workflow import run_config
 
 logger = logging.getLogger(__name__)
 
-_NOTICE = "These are drawn phantoms, not real knees. The demo's figures and model say nothing about real ones."
+_NOTICE = "These are drawn phantoms, not real knees. The demo's metrics and model say nothing about real ones."
 
 
 def run_demo(output: Path) -> None:
@@ -24,11 +24,12 @@ def run_demo(output: Path) -> None:
     logger.info("\n2/4 Training a small Siamese-GAP network")
     own_store = f"sqlite:///{run.resolve().as_posix()}/mlflow.db"  # keep the demo off the user's server
     settings = {"epochs": 12, "val_interval": 4, "batch_size": 8, "resolutions": 64, "tracking_uri": own_store}
+    data = {"dataset_dir": phantoms, "check_crops": False}
     # Two blocks are enough for phantoms, and see so little at a time that their maps are sharp.
     settings |= {"network_def#levels": [1, 2], "network_def#pooling": "both", "learning_rate": 0.005}
-    run_config(Bundle(), "train.yaml", dataset_dir=phantoms, output_dir=run, **settings)
+    run_config(Bundle(), "train.yaml", output_dir=run, **data, **settings)
     logger.info("\n3/4 Evaluating")
-    run_config(Bundle(run), "train.yaml", "evaluate.yaml", dataset_dir=phantoms, output_dir=output / "evaluation")
+    run_config(Bundle(run), "train.yaml", "evaluate.yaml", output_dir=output / "evaluation", **data)
     logger.info("\n4/4 Grading the test phantoms, with Grad-CAM")
     summary = predict(phantoms / "test", output / "predictions", Grader(run, locate=False))
     assert summary.report is not None

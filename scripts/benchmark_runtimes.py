@@ -16,7 +16,7 @@ from torch import nn
 from monai_siamgap import Bundle, SiameseGAPNet
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.runtime.devices import keep_freed_memory
-from monai_siamgap.training.step import FastInferer
+from monai_siamgap.runtime.inferers import FastInferer
 from scripts.timing import seconds
 
 PAIRS = torch.randn(16, 2, 128, 128)

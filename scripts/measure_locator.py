@@ -14,7 +14,7 @@ from monai_siamgap import Grader
 from monai_siamgap.inference.drawing import contact_sheet, show_film
 from monai_siamgap.inference.finding import Reading
 from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.training.metrics import interval
+from monai_siamgap.training.intervals import interval
 
 
 def share(outcomes: Iterable[object]) -> dict[str, float]:

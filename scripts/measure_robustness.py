@@ -16,7 +16,8 @@ from scipy import ndimage
 
 from monai_siamgap import Grader
 from monai_siamgap.datasets import Cohort
-from monai_siamgap.training.metrics import Predictions, interval
+from monai_siamgap.training.intervals import interval
+from monai_siamgap.training.metrics import Predictions
 
 Change = Callable[[Image.Image], Image.Image]
 

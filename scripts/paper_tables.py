@@ -14,9 +14,9 @@ from PIL import Image
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.datasets import Cohort
 from monai_siamgap.inference.drawing import contact_sheet, overlay
-from monai_siamgap.training.tracking import MlflowClient, open_experiment
+from monai_siamgap.training.comparison import read_evaluation
+from monai_siamgap.training.handlers.mlflow_run import open_client, open_experiment
 from monai_siamgap.workflow import run_config
-from scripts.comparing import difference, read_evaluation
 
 # The paper's accuracy in %, with GAP and with GMP, by pooled levels
 TABLE_III = {
@@ -72,10 +72,11 @@ def train_and_score(row: str, dataset: Path, output: Path, protocol: dict[str, A
         Bundle(), "train.yaml", "paper.yaml", *overlays, dataset_dir=dataset, output_dir=folder, **network, **protocol
     )
     if not (folder / "score" / "metrics.json").is_file():
-        run_config(Bundle(folder), "train.yaml", "evaluate.yaml", dataset_dir=dataset, output_dir=folder / "score")
+        scoring = {"dataset_dir": dataset, "output_dir": folder / "score", "check_crops": protocol["check_crops"]}
+        run_config(Bundle(folder), "train.yaml", "evaluate.yaml", **scoring)
 
 
-def table(dataset: Path, output: Path) -> str:
+def table(output: Path) -> str:
     """Every row of both tables, with ours beside the paper's where it has been run. All metrics are in %."""
     header = ["Row", "Paper: accuracy", "F1", "Split", "Accuracy", "Balanced accuracy", "F1", "AUC"]
     lines = [[*header, f"AUC minus {PROPOSED}'s, paired"], ["---"] * 9]
@@ -86,8 +87,8 @@ def table(dataset: Path, output: Path) -> str:
             score = json.loads((scores[row] / "metrics.json").read_bytes())
             metrics = [score["metrics"][f"early_oa_{name}"] for name in ("accuracy", "balanced_accuracy", "f1", "auc")]
             if PROPOSED in scores and row != PROPOSED:
-                ours, proposed = (read_evaluation(scores[name], dataset) for name in (row, PROPOSED))
-                metrics.append(difference(ours, proposed, "early_oa_auc"))
+                ours, proposed = (read_evaluation(scores[name]).predictions for name in (row, PROPOSED))
+                metrics.append(ours.differences(proposed)["early_oa_auc"])
             cells[-1] = score["split"]
             cells += [f"{100 * it['value']:.1f} ({100 * it['low']:.1f} to {100 * it['high']:.1f})" for it in metrics]
         lines.append(cells + [""] * (9 - len(cells)))
@@ -119,14 +120,16 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("--epochs", type=int, default=500, help="fewer are scored at the last epoch, not the best")
     parser.add_argument("--resolution", type=int, default=128, help="the image scale, in pixels a patch")
+    parser.add_argument("--phantoms", action="store_true", help="do not check that the images are knee crops")
     options = parser.parse_args(arguments)
 
     options.output.mkdir(parents=True, exist_ok=True)
-    client = MlflowClient(f"sqlite:///{options.output.resolve().as_posix()}/mlflow.db")
+    client = open_client(f"sqlite:///{options.output.resolve().as_posix()}/mlflow.db")
     experiment = open_experiment(client, EXPERIMENT)
     earlier = client.search_runs([experiment], "attributes.run_name = 'tables'")
     parent = (earlier[0] if earlier else client.create_run(experiment, run_name="tables")).info.run_id
     protocol = {"epochs": options.epochs, "resolutions": options.resolution, "tracking_uri": client.tracking_uri}
+    protocol["check_crops"] = not options.phantoms
     if options.epochs < 500:
         protocol |= {"keep_best": False, "bfloat16": True}
     status = "FAILED"
@@ -134,7 +137,7 @@ def main(arguments: list[str] | None = None) -> None:
         for row in options.rows:
             tags = {"mlflow.runName": row, "mlflow.parentRunId": parent}
             train_and_score(row, options.dataset, options.output, protocol | {"mlflow_tags": tags})
-        (options.output / "tables.md").write_text(printed := table(options.dataset, options.output))
+        (options.output / "tables.md").write_text(printed := table(options.output))
         side_by_side(options.rows, options.dataset, options.output).save(options.output / "gradcam.png")
         for name in ("tables.md", "gradcam.png"):
             client.log_artifact(parent, str(options.output / name))

@@ -27,7 +27,7 @@ from monai_siamgap.workflow import run_config
 ROOT = Path(__file__).parents[1]
 CONFIGS = Bundle().configs
 SIAMGAP = str(Path(sys.executable).with_name("siamgap"))
-QUICK = {"epochs": 2, "batch_size": 8, "resolutions": 16, "device": "cpu"}
+QUICK = {"epochs": 2, "batch_size": 8, "resolutions": 16, "device": "cpu", "check_crops": False}
 PROBABILITIES = [f"p_kl{grade}" for grade in range(5)]
 
 

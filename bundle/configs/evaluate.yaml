@@ -5,23 +5,37 @@ output_dir: siamgap-evaluation
 split: null  # val, test or all
 
 grades: $@bundle.grades
-network: $@bundle.network().to(@torch_device)
+pipeline: $@bundle.pipeline()
+network: $@pipeline.network.to(@torch_device)
 +cohort:
   earlier_run: $@bundle.root.parent
-+validate:
++validate:  # the steps of inference.yaml, in place of training's
+  preprocessing:
+    _target_: Compose
+    transforms:
+      - {_target_: monai_siamgap.transforms.LoadCropd, keys: image}
+      - $@pipeline.preprocessing
   dataset:
     _target_: monai_siamgap.datasets.CropDataset
     data: $@cohort.records(@cohort.held_out(@split))
     transform: "@validate#preprocessing"
     cache_dir: "@cache_dir"
+  dataloader:
+    _target_: monai_siamgap.datasets.Batches
+    dataset: "@validate#dataset"
+    batch_size: 16
+    device: "@torch_device"
+    transform: null
+  inferer: {_target_: monai_siamgap.runtime.pipeline.PipelineInferer, pipeline: "@pipeline"}
 
 initialize:
   - {_target_: monai_siamgap.workflow.initialize, base_config: train.yaml}
 evaluating:
   _target_: monai_siamgap.training.evaluation.evaluate
   evaluator: "@validate#evaluator"
-  bundle: "@bundle"
+  pipeline: "@pipeline"
   cohort: "@cohort"
   split: $@cohort.held_out(@split)
   output_dir: "@output_dir"
+  check_crops: "@check_crops"
 run: "@evaluating"

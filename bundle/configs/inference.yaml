@@ -7,37 +7,51 @@ output_dir: siamgap-predictions
 device: {_target_: monai_siamgap.runtime.devices.choose_device}
 report: true
 dicom: false
+features: false
 
-# Training writes this block to match the weights.
+# From here to `pipeline` is how the bundle grades, on every route. A training writes its own.
 network_def:
   _target_: monai_siamgap.networks.SiameseGAPNet
   num_classes: 5
-  resolution: 128
+  resolution: 160
   levels: [1, 2, 3, 4]
   pooling: avg
   fusion: sum
-  trunk: resnet18
+  trunk: efficientnetv2_s
 
-dataset: ["@dataset_dir"]
-evaluator:
-  _target_: monai_siamgap.inference.prediction.CohortEvaluator
-  inputs: "@dataset"
-  output: "@output_dir"
-  grader: {_target_: monai_siamgap.Grader, bundle: "@bundle_root", device: "@device"}
-  report: "@report"
-  dicom: "@dicom"
-
-# The same steps for a program that runs the network itself, one knee a file, as MONAI Label's stock app does.
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: monai_siamgap.inference.hosted.LoadKneed, keys: image, bundle: "@bundle_root"}
-    - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network_def.whole_crop}
-inferer: {_target_: monai_siamgap.inference.hosted.CheckedInferer, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.inference.hosted.LocateKneed, keys: image, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.transforms.StandardizeCropd, keys: image}
+    - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image}
+inferer:
+  _target_: monai_siamgap.inference.hosted.CheckedInferer
+  bundle: "@bundle_root"
+  inferer: {_target_: monai_siamgap.runtime.inferers.FastInferer}
 postprocessing:
   _target_: Compose
   transforms:
     - {_target_: Activationsd, keys: pred, softmax: true}
+
+pipeline:
+  _target_: monai_siamgap.runtime.pipeline.Pipeline
+  bundle: "@bundle_root"
+  network: "@network_def"
+  preprocessing: "@preprocessing"
+  inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  config: $parser.get()
+
+dataset: ["@dataset_dir"]
+evaluator:
+  _target_: monai_siamgap.inference.prediction.PredictEvaluator
+  inputs: "@dataset"
+  output: "@output_dir"
+  grader: {_target_: monai_siamgap.Grader, bundle: "@pipeline", device: "@device"}
+  report: "@report"
+  dicom: "@dicom"
+  features: "@features"
 
 initialize:
   - {_target_: monai_siamgap.workflow.initialize, base_config: inference.yaml}

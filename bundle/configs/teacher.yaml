@@ -1,7 +1,7 @@
 # Siamese-GAP on an ImageNet trunk, as an overlay on train.yaml: a grader, and a teacher for distill.yaml.
 
 trunk: resnet18
-pretrained: timm/resnet18.tv_in1k  # a Hugging Face model, or a folder with its model.safetensors
+pretrained: true  # the trunk's usual weights; or a Hugging Face model, or a folder with its model.safetensors
 
 epochs: 10
 learning_rate: 0.0005

@@ -13,6 +13,9 @@ mlflow_tags: {}
 
 # What
 grades: [0, 1, 2, 3, 4]
+check_crops: true  # false for phantoms
+folds: null  # cross-validation: validate on fold K of N
+fold: null
 seed: 0
 epochs: 6
 batch_size: 32
@@ -20,6 +23,7 @@ finetune: false  # start from this bundle's trained network, in place of network
 learning_rate: $0.0002 if @finetune else 0.002
 weight_decay: 0.05
 dropout: 0.2
+max_grad_norm: null
 balanced: true
 resolutions: $None if @finetune else [48, 48, 48, 64, 64, 64, 96, 128]
 bfloat16: true  # on a CPU that has it
@@ -55,7 +59,7 @@ optimizer:
   fused: true
 
 lr_scheduler:
-  _target_: monai_siamgap.training.step.warm_up_and_decay
+  _target_: monai_siamgap.training.optimization.warm_up_and_decay
   optimizer: "@optimizer"
   steps: $@epochs * len(@train#dataloader)
   warm_up: 0.08
@@ -65,10 +69,15 @@ loss: {_target_: torch.nn.CrossEntropyLoss}
 # How
 bundle: {_target_: monai_siamgap.Bundle, root: "@bundle_root"}
 torch_device: {_target_: monai_siamgap.runtime.devices.choose_device, name: "@device"}
-cohort: {_target_: monai_siamgap.datasets.Cohort, dataset_dir: "@dataset_dir", grades: "@grades"}
+cohort:
+  _target_: monai_siamgap.datasets.Cohort
+  dataset_dir: "@dataset_dir"
+  grades: "@grades"
+  folds: "@folds"
+  fold: "@fold"
 
 network:
-  _target_: monai_siamgap.training.step.starting_network
+  _target_: monai_siamgap.training.starting.starting_network
   untrained: "@network_def"
   device: "@torch_device"
   grades: $@cohort.grades
@@ -78,17 +87,62 @@ network:
 training_run:
   _target_: monai_siamgap.training.run.Run
   output_dir: "@output_dir"
-  settings: {_target_: monai_siamgap.workflow.settings, learning_rate: "@learning_rate", resolutions: "@resolutions"}
+  parser: $parser
   cohort: "@cohort"
   train: "@train#dataset"
   val: "@validate#dataset"
+  check_crops: "@check_crops"
+
+# Switch one off with --handlers#NAME#_disabled_ true. An overlay adds others to +train#handlers.
+handlers:
+  seed_epochs: {_target_: monai_siamgap.training.handlers.SeedEpochs}
+  resolution: {_target_: monai_siamgap.training.handlers.ResolutionSchedule, resolutions: "@resolutions"}
+  clip_gradients: {_target_: monai_siamgap.training.handlers.ClipGradients, max_norm: "@max_grad_norm"}
+  learning_rate: {_target_: LrScheduleHandler, lr_scheduler: "@lr_scheduler", epoch_level: false, print_lr: false}
+  stop_on_nan: {_target_: monai_siamgap.training.handlers.StopOnNaN}
+  mean_loss: {_target_: monai_siamgap.training.handlers.MeanLoss}
+  validation: {_target_: ValidationHandler, validator: "@validate#evaluator", interval: "@val_interval"}
+  validation_metrics: {_target_: monai_siamgap.training.handlers.ValidationMetrics, validator: "@validate#evaluator"}
+  progress: {_target_: monai_siamgap.training.handlers.Progress, resolutions: "@resolutions"}
+  keep_best:
+    _target_: monai_siamgap.training.handlers.KeepBest
+    _disabled_: $not @keep_best
+    validator: "@validate#evaluator"
+  average: {_target_: monai_siamgap.training.handlers.AverageWeights, run: "@training_run", bundles: "@average_with"}
+  round_to_half: {_target_: monai_siamgap.training.handlers.RoundToHalf, _disabled_: $not @half_weights}
+  calibrate:
+    _target_: monai_siamgap.training.handlers.Calibrate
+    _disabled_: $not @calibrate
+    validator: "@validate#evaluator"
+    grades: $@cohort.grades
+  write_validation:
+    _target_: monai_siamgap.training.handlers.WriteValidation
+    run: "@training_run"
+    validator: "@validate#evaluator"
+  compare_with_start:
+    _target_: monai_siamgap.training.handlers.CompareWithStart
+    _disabled_: $not @finetune
+    run: "@training_run"
+    validator: "@validate#evaluator"
+  export: {_target_: monai_siamgap.training.handlers.ExportBundle, run: "@training_run"}
+  pool_folds: {_target_: monai_siamgap.training.handlers.PoolFolds, _disabled_: $not @folds, run: "@training_run"}
+  mlflow:
+    _target_: monai_siamgap.training.handlers.MLflowRun
+    run: "@training_run"
+    tracking_uri: "@tracking_uri"
+    experiment_name: "@experiment_name"
+    tags: "@mlflow_tags"
+  checkpoint:
+    _target_: monai_siamgap.training.handlers.Checkpoint
+    run: "@training_run"
+    parts: {network: "@network", loss: "@loss", optimizer: "@optimizer", lr_scheduler: "@lr_scheduler"}
 
 train:
-  preprocessing:
+  preprocessing:  # the trained bundle grades with what validation uses: this, and its loader's transform
     _target_: Compose
     transforms:
       - {_target_: monai_siamgap.transforms.LoadCropd, keys: image}
-      - {_target_: monai_siamgap.transforms.StandardizeCropd, keys: image}
+      - {_target_: monai_siamgap.runtime.pipeline.crop_steps, bundle: "@bundle"}  # those of inference.yaml
   dataset:
     _target_: monai_siamgap.datasets.CropDataset
     data: $@cohort.records("train")
@@ -102,44 +156,28 @@ train:
     augmentation: "@augmentation"
     balanced: "@balanced"
     seed: "@seed"
-  inferer: {_target_: monai_siamgap.training.step.FastInferer, bfloat16: "@bfloat16"}
+  inferer: {_target_: monai_siamgap.runtime.inferers.FastInferer, bfloat16: "@bfloat16"}
+  key_metric: null
   handlers:  # each event reaches them in this order
-    - _target_: monai_siamgap.training.handlers.Curriculum
-      resolutions: "@resolutions"
-      calibrate: "@calibrate"
-    - _target_: LrScheduleHandler
-      lr_scheduler: "@lr_scheduler"
-      epoch_level: false
-      print_lr: false
-    - _target_: ValidationHandler
-      validator: "@validate#evaluator"
-      interval: "@val_interval"
-    - _target_: monai_siamgap.training.handlers.Selection
-      validator: "@validate#evaluator"
-      keep_best: "@keep_best"
-      curriculum: "@train#handlers#0"
-    - _target_: monai_siamgap.training.handlers.Progress
-      curriculum: "@train#handlers#0"
-    - _target_: monai_siamgap.training.publishing.Publish
-      run: "@training_run"
-      template: "@bundle"
-      validator: "@validate#evaluator"
-      average_with: "@average_with"
-      calibrate: "@calibrate"
-      half_weights: "@half_weights"
-    - _target_: monai_siamgap.training.tracking.Tracking
-      run: "@training_run"
-      tracking_uri: "@tracking_uri"
-      experiment_name: "@experiment_name"
-      tags: "@mlflow_tags"
-    - _target_: monai_siamgap.training.run.Checkpoint
-      run: "@training_run"
-      parts:
-        network: "@network"
-        loss: "@loss"
-        optimizer: "@optimizer"
-        lr_scheduler: "@lr_scheduler"
-        best: "@train#handlers#3"
+    - "%handlers#seed_epochs"
+    - "%handlers#resolution"
+    - "%handlers#clip_gradients"
+    - "%handlers#learning_rate"
+    - "%handlers#stop_on_nan"
+    - "%handlers#mean_loss"
+    - "%handlers#validation"
+    - "%handlers#validation_metrics"
+    - "%handlers#progress"
+    - "%handlers#keep_best"
+    - "%handlers#average"
+    - "%handlers#round_to_half"
+    - "%handlers#calibrate"
+    - "%handlers#write_validation"
+    - "%handlers#compare_with_start"
+    - "%handlers#export"
+    - "%handlers#pool_folds"
+    - "%handlers#mlflow"
+    - "%handlers#checkpoint"
   trainer:
     _target_: SupervisedTrainer
     device: "@torch_device"
@@ -149,6 +187,7 @@ train:
     optimizer: "@optimizer"
     loss_function: "@loss"
     inferer: "@train#inferer"
+    key_train_metric: "@train#key_metric"
     train_handlers: "@train#handlers"
     amp: {_target_: monai_siamgap.runtime.devices.is_cuda, device: "@torch_device"}
     decollate: false
@@ -166,16 +205,22 @@ validate:
     dataset: "@validate#dataset"
     batch_size: 16
     device: "@torch_device"
-    transform: {_target_: monai_siamgap.transforms.CutPatchPair, whole_crop: $@network.whole_crop}
+    transform: {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network.whole_crop}
   handlers:
     - {_target_: monai_siamgap.training.handlers.CollectPredictions, grades: $@cohort.grades}
-  inferer: {_target_: monai_siamgap.training.step.FastInferer}
+  inferer: {_target_: monai_siamgap.runtime.inferers.FastInferer}
+  postprocessing: null
+  key_metric: null
+  additional_metrics: null
   evaluator:
     _target_: SupervisedEvaluator
     device: "@torch_device"
     val_data_loader: "@validate#dataloader"
     network: "@network"
     inferer: "@validate#inferer"
+    postprocessing: "@validate#postprocessing"
+    key_val_metric: "@validate#key_metric"
+    additional_metrics: "@validate#additional_metrics"
     val_handlers: "@validate#handlers"
     decollate: false
 

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from ignite.distributed import get_rank, get_world_size
+from monai.utils import convert_to_tensor
 
 from monai_siamgap.datasets.crops import CropDataset
 from monai_siamgap.errors import UserError
-from monai_siamgap.runtime.distributed import rank, world_size
-from monai_siamgap.transforms import RandPatchPairs
+from monai_siamgap.transforms import CROP_SIZE
 
 
 class Batches:
@@ -22,13 +24,15 @@ class Batches:
         dataset: the knees. They all move to the device, unless the dataset keeps them on disk.
         batch_size: knees in a batch.
         device: where batches are made.
-        transform: cuts a batch of standard crops.
+        transform: takes a record with one knee's crop to one with the network's input. None if the dataset does.
     """
 
-    def __init__(self, dataset: CropDataset, batch_size: int, device: torch.device | str, transform: Callable) -> None:
+    def __init__(
+        self, dataset: CropDataset, batch_size: int, device: torch.device | str, transform: Callable | None
+    ) -> None:
         self.dataset, self.batch_size, self.device = dataset, batch_size, torch.device(device)
-        if 0 < len(dataset) < world_size():
-            raise UserError(f"a split of {len(dataset)} knees is too small for {world_size()} processes")
+        if 0 < len(dataset) < get_world_size():
+            raise UserError(f"a split of {len(dataset)} knees is too small for {get_world_size()} processes")
         self.labels = dataset.labels.to(device)
         self.transform = transform
 
@@ -38,15 +42,20 @@ class Batches:
         return self.dataset.crops if self.dataset.cache_dir else self.dataset.crops.to(self.device)
 
     def __len__(self) -> int:
-        return math.ceil(len(self.labels[rank() :: world_size()]) / self.batch_size)
+        return math.ceil(len(self.labels[get_rank() :: get_world_size()]) / self.batch_size)
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         for knees in self._epoch():
             crops = self.crops[knees.to(self.crops.device)].to(self.device)
-            yield {"image": self.transform(crops), "label": self.labels[knees], "knee": knees}
+            yield {"image": self.inputs(crops), "label": self.labels[knees], "knee": knees}
+
+    def inputs(self, crops: torch.Tensor) -> torch.Tensor:
+        """A batch of the dataset's crops to the network's input: knee by knee, as grading does it."""
+        inputs = [self.transform({"image": crop})["image"] for crop in crops] if self.transform else list(crops)
+        return torch.stack([convert_to_tensor(it, torch.float32, track_meta=False) for it in inputs])
 
     def _epoch(self) -> Sequence[torch.Tensor]:
-        return torch.arange(len(self.labels), device=self.device)[rank() :: world_size()].split(self.batch_size)
+        return torch.arange(len(self.labels), device=self.device)[get_rank() :: get_world_size()].split(self.batch_size)
 
 
 class ShuffledBatches(Batches):
@@ -56,7 +65,7 @@ class ShuffledBatches(Batches):
 
     Args:
         dataset, batch_size, device: as for :class:`Batches`.
-        augmentation: cuts the pairs.
+        augmentation: takes a batch of standard crops to the network's input.
         balanced: oversample. Each grade's knees come once, and are topped up to the commonest grade's number by
             drawing from them with replacement, anew in each epoch.
         seed: the run's seed.
@@ -67,11 +76,11 @@ class ShuffledBatches(Batches):
         dataset: CropDataset,
         batch_size: int,
         device: torch.device | str,
-        augmentation: RandPatchPairs,
+        augmentation: Any,
         balanced: bool,
         seed: int,
     ) -> None:
-        super().__init__(dataset, batch_size, device, augmentation)
+        super().__init__(dataset, batch_size, device, None)
         self.augmentation = augmentation
         self.seed = seed
         self.generator = torch.Generator(self.device)
@@ -87,14 +96,24 @@ class ShuffledBatches(Batches):
 
     def set_epoch(self, epoch: int) -> None:
         """Seed sampling, augmentation and dropout for an epoch, so that a resumed run goes on as if never stopped."""
-        seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + 2 * world_size()).tolist()
-        sampling, augmentation, dropout = seeds[0], seeds[1 + 2 * rank()], seeds[2 + 2 * rank()]
+        seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + 2 * get_world_size()).tolist()
+        sampling, augmentation, dropout = seeds[0], seeds[1 + 2 * get_rank()], seeds[2 + 2 * get_rank()]
         self.generator.manual_seed(sampling)
         self.augmentation.set_random_state(augmentation)
         torch.manual_seed(dropout)
 
+    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
+        crops = self.dataset.crops
+        is_8_bit = crops.dtype == torch.uint8 or 0 <= crops.min() <= crops.max() < 256
+        if crops.shape[1:] != (1, CROP_SIZE, CROP_SIZE) or not is_8_bit:
+            raise UserError("for augmentation, train#preprocessing must give crops of [1, 299, 299] within 0 and 255")
+        return super().__iter__()
+
+    def inputs(self, crops: torch.Tensor) -> torch.Tensor:
+        return convert_to_tensor(self.augmentation(crops), track_meta=False)
+
     def __len__(self) -> int:
-        return math.ceil(int(self.quotas.sum()) / (self.batch_size * world_size()))
+        return math.ceil(int(self.quotas.sum()) / (self.batch_size * get_world_size()))
 
     def _epoch(self) -> Sequence[torch.Tensor]:
         drawn = list(self._by_grade)
@@ -104,4 +123,4 @@ class ShuffledBatches(Batches):
         order = torch.cat(drawn)
         order = order[torch.randperm(len(order), generator=self.generator, device=self.device)]
         # Nearly equal batches: a last one of a few knees would upset batch norm.
-        return order.tensor_split(len(self) * world_size())[rank() :: world_size()]
+        return order.tensor_split(len(self) * get_world_size())[get_rank() :: get_world_size()]

@@ -24,7 +24,9 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
     Raises:
         UserError: as soon as they are over 5 % of the files.
     """
-    found = []
+    found: list[tuple[Path, str]] = []
+    if not files:
+        return found
     for file, reason in _no_crops(files, KneeLocator(bundle.locator_weights, device)):
         found.append((file, reason))
         if len(found) <= _SHOWN:

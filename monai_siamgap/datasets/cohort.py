@@ -7,7 +7,7 @@ from typing import Any
 
 from monai_siamgap.datasets.ids import identity
 from monai_siamgap.datasets.layouts import SPLITS, Knee, find_knees
-from monai_siamgap.datasets.splits import split_knees
+from monai_siamgap.datasets.splits import fold_knees, split_knees
 from monai_siamgap.datasets.tables import read_table
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
@@ -23,19 +23,29 @@ class Cohort:
         dataset_dir: a folder in one of the layouts of :func:`find_knees`. None gives no knees, so that MONAI can
             check a config without data.
         grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
-        earlier_run: a training run's folder. If the dataset has no split, patients keep their split in that run's.
+        earlier_run: a training run's folder. If the dataset has no split, patients keep that run's.
+        folds, fold: validate on one of so many folds of the patients.
     """
 
     def __init__(
-        self, dataset_dir: str | Path | None, grades: Sequence[int] | str = KL_GRADES, earlier_run: Path | None = None
+        self,
+        dataset_dir: str | Path | None,
+        grades: Sequence[int] | str = KL_GRADES,
+        earlier_run: Path | None = None,
+        folds: int | None = None,
+        fold: int | None = None,
     ) -> None:
+        if (folds is None) != (fold is None) or (fold or 0) > (folds or 0):
+            raise UserError("cross-validation takes both --folds N and --fold K, with K from 1 to N")
         self._dataset_dir = dataset_dir
         self.grades = choose_grades(grades)
         earlier = {}
         if earlier_run and (earlier_run / SPLIT_FILE).is_file():
             rows = read_table(earlier_run / SPLIT_FILE, ["patient"])
             earlier = {identity(row["patient"]): row["split"] for row in rows}
-        self.knees = [] if dataset_dir is None else split_knees(find_knees(self.folder), earlier)
+        self.knees = [] if dataset_dir is None else find_knees(self.folder)
+        if self.knees:
+            self.knees = fold_knees(self.knees, folds, fold or 0) if folds else split_knees(self.knees, earlier)
 
     @property
     def folder(self) -> Path:
@@ -50,12 +60,13 @@ class Cohort:
         return len(self.grades)
 
     def records(self, split: str) -> list[dict[str, Any]]:
-        """MONAI's data list for a split, or for ``all``: ``image``, ``label``, ``patient`` and ``file``."""
+        """MONAI's data list for a split, or for ``all``: ``image``, ``label``, ``patient``, ``side`` and ``file``."""
         return [
             {
                 "image": knee.path,
                 "label": self.grades.index(knee.grade),
                 "patient": knee.patient,
+                "side": knee.side,
                 "file": self._name(knee),
             }
             for knee in self.knees

@@ -1,4 +1,4 @@
-"""Knee crops, decoded once and kept as one 8-bit tensor."""
+"""Knee crops, decoded once and kept as one tensor."""
 
 import tempfile
 from collections.abc import Callable, Collection, Sequence
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import Dataset
+from monai.utils import convert_to_numpy
 from tqdm import tqdm
 
 from monai_siamgap.datasets.digests import Digests, digests_of
@@ -32,12 +33,13 @@ class CropDataset(Dataset):
 
     @cached_property
     def crops(self) -> torch.Tensor:
-        """``[N, 1, 299, 299]`` uint8, decoded on first use."""
-        shape = (len(self), 1, CROP_SIZE, CROP_SIZE)
-        crops = torch.empty(shape, dtype=torch.uint8) if self.cache_dir is None else self._on_disk(shape)
+        """What the transform gives for every knee, usually ``[N, 1, 299, 299]`` uint8. Made on first use."""
+        first = convert_to_numpy(self[0]["image"]) if len(self) else np.empty((1, CROP_SIZE, CROP_SIZE), np.uint8)
+        shape = (len(self), *first.shape)
+        crops = np.empty(shape, first.dtype) if self.cache_dir is None else self._on_disk(shape, first.dtype)
         for index in tqdm(range(len(self)), "Reading knees", unit="knee", leave=False, disable=None):
-            crops[index] = self[index]["image"]
-        return crops
+            crops[index] = convert_to_numpy(self[index]["image"])
+        return torch.from_numpy(crops)
 
     @cached_property
     def _hashes(self) -> list[Digests]:
@@ -53,6 +55,6 @@ class CropDataset(Dataset):
         knees = zip(self.data, self._hashes, strict=True)
         return [record["image"] for record, own in knees if own.positive in digests or own.negative in digests]
 
-    def _on_disk(self, shape: tuple[int, ...]) -> torch.Tensor:
+    def _on_disk(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         with tempfile.TemporaryFile(dir=self.cache_dir) as file:  # the mapping outlives the name
-            return torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=shape))
+            return np.memmap(file, dtype, "w+", shape=shape)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from monai_siamgap.anatomy.names import stem
+from monai_siamgap.anatomy.names import side_in_text, stem
 from monai_siamgap.datasets.ids import OAI_ID, identity, patient_of, without_side
 from monai_siamgap.datasets.tables import TABLE_SUFFIXES, Row, read_table
 from monai_siamgap.errors import UserError
@@ -28,6 +29,7 @@ class Knee:
     grade: int
     patient: str
     split: str = ""
+    side: str = ""
 
     @property
     def patient_key(self) -> str:
@@ -36,7 +38,7 @@ class Knee:
 
 
 def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
-    """Refuse a table that splits two knees whose names say that they are one patient's, as row numbers do."""
+    """Refuse a table that separates two knees whose names say that they are one patient's, as row numbers do."""
     first: dict[tuple[object, str], Path] = {}
     for path, patient in patients.items():
         is_oai = OAI_ID.match(path.name)
@@ -98,7 +100,7 @@ def _from_grade_folders(folder: Path, split: str) -> list[Knee]:
     grades = {path: parse_grade(path.name) if path.is_dir() else None for path in children(folder)}
     _refuse_images([path for path in grades if grades[path] is None], "has an unknown grade: folders are named 0 to 4")
     return [
-        Knee(image, grade, patient_of(image), split)
+        Knee(image, grade, patient_of(image), split, side_in_text(stem(image)))
         for path, grade in grades.items()
         if grade is not None
         for image in _images(path)
@@ -136,4 +138,10 @@ def _knee_of(row: Row, image: Path, folder: Path) -> Knee:
         raise UserError(f"{row.where}: {row['file']} has no patient")
     above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
     split = split_of(row) or _SPLIT_NAMES.get(above.lower(), "")
-    return Knee(image, row.grade, row["patient"] or patient_of(image), split)
+    return Knee(image, row.grade, row["patient"] or patient_of(image), split, _side_of(row, image))
+
+
+def _side_of(row: Row, image: Path) -> str:
+    with suppress(UserError):  # training does not need the side, so a column that it cannot read does not stop it
+        return row.side or side_in_text(stem(image))
+    return ""

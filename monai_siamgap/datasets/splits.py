@@ -52,6 +52,21 @@ def split_knees(
     ]
 
 
+def fold_knees(knees: list[Knee], folds: int, fold: int) -> list[Knee]:
+    """Make one of ``folds`` shares of the patients the validation split, and the others the training split.
+
+    A dataset's own test split stays out. Fold 0 is fold ``folds``, so that either way of counting covers them all.
+    """
+    if any(knee.split for knee in knees):
+        knees = split_knees(knees)  # for its checks
+    pool, copies = [knee for knee in knees if knee.split != "test"], defaultdict(list)
+    for knee in pool:
+        copies[hashlib.sha256(knee.path.read_bytes()).digest()].append(knee)
+    dealt = _deal(pool, {str(index): 1 for index in range(folds)}, {}, _groups(pool, copies.values()))
+    folded = [replace(knee, split="val" if int(knee.split) == fold % folds else "train") for knee in dealt]
+    return folded + [knee for knee in knees if knee.split == "test"]
+
+
 def _groups(knees: list[Knee], together: Iterable[Sequence[Knee]]) -> dict[str, str]:
     """For each patient, the first of those with whom they must share a split."""
     joined = DisjointSet(knee.patient_key for knee in knees)

@@ -1,4 +1,4 @@
-"""Files to knees: each gets its side, and either its crop or the reason why it has none."""
+"""Files to knees: each gets its side, and either its pixels or the reason why it has none."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finding import Finding, Reading
 from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.transforms import CROP_SIZE, StandardizeCrop
+from monai_siamgap.transforms import CROP_SIZE
 
 MIN_KNEE_PIXELS = 96
 _BATCH_FILES, _BATCH_PIXELS = 16, 2_000_000
@@ -32,7 +32,7 @@ File = str | os.PathLike[str]
 
 
 class KneeFinder:
-    """Reads files and cuts out their knees as standard crops, or says why not.
+    """Reads files and cuts out their knees, or says why not.
 
     Args:
         bundle: has the locator's weights.
@@ -44,7 +44,7 @@ class KneeFinder:
         self._locator = KneeLocator(bundle.locator_weights, device) if locate else None
 
     def batches(self, files: Iterable[File]) -> Iterator[list[Reading]]:
-        """The files' readings in order, a few at a time. A finding has either a crop or a refusal."""
+        """The files' readings in order, a few at a time. A finding has either pixels or a refusal."""
         batch: list[Reading] = []
         for index, file in enumerate(files):
             try:
@@ -82,7 +82,7 @@ def _findings(file: str, location: Location) -> list[Finding]:
         if code := _obstacle(film, knee):
             finding.refusal = _refusal(code)
         elif knee:
-            finding.crop = _crop(film, knee)
+            finding.pixels = _cut(film, knee)
         findings.append(finding)
     return findings
 
@@ -101,8 +101,8 @@ def _refusal(code: ReasonCode) -> Refusal:
     return Refusal(code, _REASONS[code])
 
 
-def _crop(film: Radiograph, knee: Sighting) -> torch.Tensor:
+def _cut(film: Radiograph, knee: Sighting) -> torch.Tensor:
     frame, pixels = film.frame, film.frame.of(film.pixels)
     if knee.box == frame:
-        return StandardizeCrop()(pixels)
-    return StandardizeCrop()(knee.box.shifted(-frame.x0, -frame.y0).cut(pixels, CROP_SIZE))
+        return torch.from_numpy(pixels)[None]
+    return knee.box.shifted(-frame.x0, -frame.y0).cut(pixels, CROP_SIZE)

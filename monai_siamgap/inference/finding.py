@@ -1,6 +1,7 @@
 """What is known of one knee, or of a file that gave none."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from monai_siamgap.errors import Refusal
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.transforms import StandardizeCrop
 
 COLUMNS = (
     "file",
@@ -37,8 +39,9 @@ class Finding:
         side_source: what says so.
         probabilities: of each KL grade that the model knows.
         box: in the upright film's pixels. Unlike the row's, it can reach beyond the image.
-        crop: the standard crop ``[1, 299, 299]`` that was graded.
-        heat: the Grad-CAM map over that crop, if it was asked for.
+        pixels: ``[1, H, W]``, the box in the film's own greys, if the knee can be graded.
+        heat: the Grad-CAM map over the :attr:`crop`, if it was asked for.
+        features: ``[F]``, what the network's head read.
     """
 
     file: str
@@ -47,8 +50,14 @@ class Finding:
     side_source: str = ""
     probabilities: dict[int, float] = field(default_factory=dict)
     box: Box | None = None
-    crop: torch.Tensor | None = field(default=None, repr=False)
+    pixels: torch.Tensor | None = field(default=None, repr=False)
     heat: torch.Tensor | None = field(default=None, repr=False)
+    features: torch.Tensor | None = field(default=None, repr=False)
+
+    @cached_property
+    def crop(self) -> torch.Tensor | None:
+        """The pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright."""
+        return None if self.pixels is None else StandardizeCrop()(self.pixels)
 
     @property
     def reason(self) -> str:

@@ -1,7 +1,7 @@
 """Where in a knee the evidence for its grade lies."""
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,16 @@ from monai.visualize import GradCAM
 from torch import nn
 
 from monai_siamgap.networks import GradingNet
-from monai_siamgap.transforms.patches import paste
+from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.transforms.patches import PATCH_SIZE, paste
+
+
+class Explanation(NamedTuple):
+    """Of a batch of knees: the logits ``[B, C]``, the features ``[B, F]``, and any maps ``[B, 1, 299, 299]``."""
+
+    logits: torch.Tensor
+    features: torch.Tensor
+    maps: torch.Tensor | None
 
 
 class _LogOdds(nn.Module):
@@ -35,8 +44,9 @@ class _LogOdds(nn.Module):
         return [*maps[:last], self.tap(maps[last].requires_grad_())]
 
     def forward(self, pairs: torch.Tensor, label: int | None) -> torch.Tensor:
-        logits = self.network(pairs)
-        self.logits = logits.detach()
+        features = self.network.forward_features(pairs)
+        logits = self.network.forward_head(features)
+        self.logits, self.features = logits.detach(), features.detach()
         labels = logits.argmax(1) if label is None else logits.new_full(logits.shape[:1], label, dtype=torch.long)
         chosen = F.one_hot(labels, logits.shape[1]).bool()
         return (logits[chosen] - logits.masked_fill(chosen, -torch.inf).logsumexp(1))[:, None]
@@ -61,10 +71,20 @@ class KneeGradCAM:
             On the CPU, the logits ``[B, C]``, and maps ``[B, 1, 299, 299]`` that lie over the standard crops. A
             knee's two patches share one scale, from 0 to 1.
         """
+        logits, _, maps = self.explain(pairs, label)
+        assert maps is not None
+        return logits.cpu(), maps
+
+    def explain(self, pairs: torch.Tensor, label: int | None = None) -> Explanation:
+        """The same with the features. An input that is neither a patch pair nor a whole crop gets no maps."""
+        network = self._scorer.network
         with torch.enable_grad():
             maps = self._cam.compute_map(pairs.to(self._device), class_idx=0, label=label).detach()
-        top, bottom = self._scorer.network.rows
+        if pairs.shape[1:] != ((1, CROP_SIZE, CROP_SIZE) if network.whole_crop else (2, PATCH_SIZE, PATCH_SIZE)):
+            return Explanation(self._scorer.logits, self._scorer.features, None)
+        top, bottom = network.rows
         maps = F.interpolate(maps, size=(bottom - top, pairs.shape[3]), mode="bilinear")
         maps = F.pad(maps, (0, 0, top, pairs.shape[2] - bottom)).reshape(pairs.shape)
         maps = maps / maps.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
-        return self._scorer.logits.cpu(), (maps if self._scorer.network.whole_crop else paste(maps)).cpu()
+        maps = maps if network.whole_crop else paste(maps)
+        return Explanation(self._scorer.logits, self._scorer.features, maps.float().cpu())

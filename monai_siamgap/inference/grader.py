@@ -10,26 +10,30 @@ import torch
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finder import File, KneeFinder
 from monai_siamgap.inference.finding import Finding, Reading
-from monai_siamgap.inference.gradcam import KneeGradCAM
+from monai_siamgap.inference.gradcam import Explanation, KneeGradCAM
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.devices import choose_device, fast_convolutions
-from monai_siamgap.transforms import CutPatchPair
+from monai_siamgap.runtime.devices import choose_device
+from monai_siamgap.runtime.pipeline import Pipeline
 
 
 class Grader:
     """Grades the knees in radiograph files.
 
     Args:
-        bundle: a bundle or its folder. By default, the installed one.
+        bundle: a bundle, its folder, or its pipeline. By default, the installed one.
         device: by default CUDA if there is one, else the CPU.
         locate: if false, every image counts as a ready-made crop, and nothing checks that it shows a knee.
     """
 
-    def __init__(self, bundle: Bundle | File | None = None, device: str | None = None, locate: bool = True) -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
+    def __init__(
+        self, bundle: Bundle | Pipeline | File | None = None, device: str | None = None, locate: bool = True
+    ) -> None:
+        if not isinstance(bundle, Pipeline):
+            bundle = (bundle if isinstance(bundle, Bundle) else Bundle(bundle)).pipeline()
+        self.pipeline, self.bundle = bundle, bundle.bundle
         self.device, self.locate = choose_device(device), locate
-        self._network = fold_batch_norm(self.bundle.network()).to(self.device)
+        self._network = fold_batch_norm(self.pipeline.network).to(self.device)
         self._finder = KneeFinder(self.bundle, self.device, locate)
 
     def __call__(self, file: File, explain: bool = False) -> list[Finding]:
@@ -59,17 +63,27 @@ class Grader:
 
     def _grade(self, batch: Sequence[Reading], explain: bool) -> None:
         findings = [finding for reading in batch for finding in reading.findings]
-        knees = [(finding, finding.crop) for finding in findings if finding.crop is not None]
+        knees = [(finding, finding.pixels) for finding in findings if finding.pixels is not None]
         if not knees:
             return
-        pairs = CutPatchPair(self._network.whole_crop)(torch.stack([crop for _, crop in knees]).to(self.device))
-        with torch.no_grad(), fast_convolutions():
-            logits, heats = self._gradcam(pairs) if explain else (self._network(pairs), [None] * len(knees))
-        for (finding, _), probabilities, heat in zip(knees, logits.softmax(1), heats, strict=True):
-            if probabilities.isfinite().all():
-                finding.probabilities = dict(zip(self.bundle.grades, probabilities.tolist(), strict=True))
-                finding.heat = heat
+        passes: list[Explanation] = []
+
+        def network(inputs: torch.Tensor) -> torch.Tensor:
+            """Of an inferer's passes, such as mirrored ones, the first gives the features and the maps."""
+            if explain and not passes:
+                passes.append(self._gradcam.explain(inputs))
             else:
-                finding.refusal = Refusal(
-                    ReasonCode.MODEL_FAILED, "the model's output is not finite; reinstall its bundle"
-                )
+                features = self._network.forward_features(inputs)
+                passes.append(Explanation(self._network.forward_head(features), features, None))
+            return passes[-1].logits
+
+        with torch.no_grad():
+            inputs = self.pipeline.prepare([pixels for _, pixels in knees]).to(self.device)
+            rows = self.pipeline.probabilities(inputs, network).cpu()
+        _, features, heats = passes[0]
+        for index, (finding, _) in enumerate(knees):
+            if rows[index].isfinite().all():
+                finding.probabilities = dict(zip(self.bundle.grades, rows[index].tolist(), strict=True))
+                finding.features, finding.heat = features[index].cpu(), None if heats is None else heats[index]
+            else:
+                finding.refusal = Refusal(ReasonCode.MODEL_FAILED, "the model's output is not finite; check its bundle")

@@ -19,6 +19,7 @@ from monai_siamgap.inference.results.journal import Entry, Results
 from monai_siamgap.inference.results.not_images import not_images
 from monai_siamgap.inference.results.shards import Shards
 from monai_siamgap.inference.results.summary import Summary, finish, finished_cohort
+from monai_siamgap.inference.writers.features import save_features
 from monai_siamgap.inference.writers.report import save_pictures
 from monai_siamgap.runtime.devices import keep_freed_memory
 
@@ -30,6 +31,7 @@ def predict(
     *,
     report: bool = True,
     dicom: bool = False,
+    features: bool = False,
     shard: tuple[int, int] = (1, 1),
 ) -> Summary:
     """Grade every knee in some files and folders. Called again, it grades those that are new, changed or renamed.
@@ -42,6 +44,7 @@ def predict(
         bundle: a bundle's folder, or a :class:`Grader`. By default, the installed bundle.
         report: write ``report.html``.
         dicom: write a Structured Report and a Secondary Capture for each DICOM film that has a graded knee.
+        features: write ``features.npy``, with what the network's head reads of each graded knee.
         shard: ``(K, N)`` takes every Nth file from the Kth on; :func:`merge` joins the N results.
 
     Raises:
@@ -60,8 +63,8 @@ def predict(
     grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
     keep_freed_memory()
 
-    model = {"model": grader.bundle.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
-    options = {"report": report, "dicom": dicom, "locate": grader.locate, "shard": list(shard)}
+    model = {"model": grader.pipeline.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
+    options = {"report": report, "dicom": dicom, "features": features, "locate": grader.locate, "shard": list(shard)}
     with Results(Path(output).expanduser(), {"inputs": sorted(map(key_of, given))} | model | options) as results:
         warn_of_films_in(results.folder, files.values())
         done = _follow(files, passed_over, results)
@@ -77,7 +80,7 @@ def predict(
 
 
 @dataclass
-class CohortEvaluator:
+class PredictEvaluator:
     """:func:`predict` as the ``evaluator`` of ``inference.yaml``."""
 
     inputs: Sequence[File | None]
@@ -85,12 +88,13 @@ class CohortEvaluator:
     grader: Grader
     report: bool
     dicom: bool
+    features: bool
 
     def run(self) -> Summary:
         given = [it for it in self.inputs if it is not None]
         if not given:
             raise UserError("give the folder of radiographs with --dataset_dir")
-        return predict(given, self.output, self.grader, report=self.report, dicom=self.dicom)
+        return predict(given, self.output, self.grader, report=self.report, dicom=self.dicom, features=self.features)
 
 
 def merge(shards: Sequence[File], output: File) -> Summary:
@@ -139,6 +143,8 @@ def _record(reading: Reading, content: Content, results: Results) -> Entry:
             raise
         except Exception as error:  # one film must not end the run; the error's text could name the patient
             unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
+    if results.request["features"]:
+        save_features(reading, results.folder, key)
     if results.request["dicom"]:
         from monai_siamgap.inference.writers.dicom_results import write_dicom_results
 

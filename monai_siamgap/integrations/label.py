@@ -121,7 +121,12 @@ class FineTune(TrainTask):
                     Image.fromarray(finding.crop[0].numpy()).save(dataset / name)
         write_csv(dataset / "labels.csv", ["file", "grade", "patient"], rows)
         options = {name: request.get(name, default) for name, default in self.config().items()}
-        options |= {"dataset_dir": dataset, "output_dir": folder / "training", "finetune": True}
+        options |= {
+            "dataset_dir": dataset,
+            "output_dir": folder / "training",
+            "finetune": True,
+            "check_crops": False,
+        }  # the locator cut them
         run_config(self._grade.bundle, "train.yaml", **options)
         return {"knees": len(rows), "metrics": Bundle(folder / "training").metadata["eval_metrics"]}
 

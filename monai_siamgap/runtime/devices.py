@@ -1,6 +1,7 @@
 """Choosing the device, and getting the most from a CPU."""
 
 import ctypes
+import os
 import platform
 from contextlib import AbstractContextManager, nullcontext
 
@@ -27,12 +28,16 @@ def is_cuda(device: str | torch.device) -> bool:
 
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulated, it is slower than float32."""
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def fast_convolutions() -> AbstractContextManager:
-    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker."""
-    return WinogradMode() if torch.backends.cpu.get_cpu_capability() == "AVX2" else nullcontext()
+    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker.
+
+    ``SIAMGAP_WINOGRAD=0`` in the environment switches it off.
+    """
+    is_wanted = os.environ.get("SIAMGAP_WINOGRAD") != "0" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return WinogradMode() if is_wanted else nullcontext()
 
 
 def keep_freed_memory() -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 from typing import Any, TypeVar
 
+import ignite.distributed as idist
 import torch
 import torch.distributed as dist
 from ignite.engine import Events
@@ -14,19 +15,9 @@ from monai_siamgap.errors import UserError
 Value = TypeVar("Value")
 
 
-def rank() -> int:
-    """This process's number. Only rank 0 writes."""
-    return dist.get_rank() if dist.is_initialized() else 0
-
-
-def world_size() -> int:
-    """How many processes work together."""
-    return dist.get_world_size() if dist.is_initialized() else 1
-
-
 def gather(value: Value) -> list[Value]:
     """Every rank's value, by rank."""
-    values = [value] * world_size()
+    values = [value] * idist.get_world_size()
     if dist.is_initialized():
         dist.all_gather_object(values, value)
     return values
@@ -41,10 +32,10 @@ def join(device: str) -> None:
     """Join the other processes: over NCCL on CUDA, else over gloo."""
     if "RANK" not in os.environ:
         raise UserError("start multi_gpu_train.yaml with torchrun")
+    idist.initialize("nccl" if torch.device(device).type == "cuda" else "gloo")
     if torch.device(device).type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if torch.device(device).type == "cuda" else "gloo")
-    if rank():
+    if idist.get_rank():
         logging.getLogger("monai_siamgap").setLevel(logging.ERROR)
 
 

@@ -9,15 +9,13 @@ import torch.nn.functional as F
 from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 from torch import nn
-from tqdm import tqdm
 
 from monai_siamgap.datasets import ShuffledBatches
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import SiameseGAPNet
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.runtime.bundles import open_bundles
-from monai_siamgap.runtime.devices import fast_convolutions
-from monai_siamgap.transforms import CutPatchPair
+from monai_siamgap.runtime.pipeline import Pipeline
 
 _COMPONENTS = 64
 
@@ -35,70 +33,73 @@ class WithPatchFeatures(Inferer):
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         seen: list[torch.Tensor] = []
-        tap = getattr(network, "module", network).patch_features  # DistributedDataParallel wraps it
-        with tap.register_forward_hook(lambda _, __, features: seen.append(features)):
+        fuse = getattr(network, "module", network).fuse  # DistributedDataParallel wraps the network
+        with fuse.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             return self.inferer(inputs, network, *args, **kwargs), *seen
 
 
 class DistillationLoss(nn.Module):
-    """Cross-entropy with a mix of the grade and the teachers' probabilities, and squared error with their features.
+    """A loss against a mix of the grade and the teachers' probabilities, and squared error with their features.
 
-    The teachers see each knee once, unaugmented, so they add nothing to the cost of a step. The loss has weights of
-    its own, which take the student's features to the principal components of the teachers'.
+    The teachers see each knee once, unaugmented and through their own pipelines, so they add nothing to the cost of
+    a step.
 
     Args:
         teachers: the teachers' bundles or run folders.
         weight: the teachers' share of the probabilities.
-        student: the network that learns.
+        student: the network whose patch features learn the principal components of the teachers', through weights
+            of this loss. None to learn the probabilities alone.
         grades: the student's grades, which each teacher must know.
         batches: the student's batches. The teachers' probabilities are moved to their mix of grades.
+        criterion: takes logits and probabilities. By default, cross-entropy.
     """
 
     def __init__(
         self,
         teachers: Sequence[str] | str,
         weight: float,
-        student: SiameseGAPNet,
+        student: SiameseGAPNet | None,
         grades: list[int],
         batches: ShuffledBatches,
+        criterion: Callable = F.cross_entropy,
     ) -> None:
         super().__init__()
         if not teachers:
             raise UserError("name the teachers' run folders with --teachers A,B")
-        self.teachers = []
-        for bundle in open_bundles(teachers):
-            if not set(grades) <= set(bundle.grades):
-                raise UserError(f"the teacher {bundle.root} knows grades {bundle.grades}, not all of {grades}")
-            if not isinstance(network := bundle.network(), SiameseGAPNet):
-                raise UserError(f"the teacher {bundle.root} is a baseline; teachers are Siamese-GAP networks")
-            self.teachers.append((fold_batch_norm(network), [bundle.grades.index(grade) for grade in grades]))
-        self.weight, self.batches = weight, batches
-        self.projection = nn.Linear(student.patch_width, _COMPONENTS, device=batches.device)
+        self.teachers = [bundle.pipeline() for bundle in open_bundles(teachers)]
+        for it in self.teachers:
+            if not set(grades) <= set(it.bundle.grades):
+                raise UserError(f"the teacher {it.bundle.root} knows grades {it.bundle.grades}, not all of {grades}")
+            if student and not isinstance(it.network, SiameseGAPNet):
+                raise UserError(f"the teacher {it.bundle.root} has no patch features; give a Siamese-GAP network")
+        self.weight, self.grades, self.batches, self.criterion = weight, grades, batches, criterion
+        self.projection = nn.Linear(student.patch_width, _COMPONENTS, device=batches.device) if student else None
 
     def attach(self, engine: Engine) -> None:
-        """Ask the teachers before the first epoch, whose time left is reckoned from its steps."""
+        """Ask the teachers before the first epoch, whose time left is estimated from its steps."""
         engine.add_event_handler(Events.STARTED, lambda: self.targets)
 
     @cached_property
-    @torch.no_grad()
-    def targets(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Every training knee's probabilities ``[N, C]``, and its patches' components ``[N, 2, 64]``."""
-        device, look = self.batches.device, WithPatchFeatures(lambda pairs, network: network(pairs))
-        logits, features = [], []
-        for teacher, columns in self.teachers:
-            crops = tqdm(self.batches.crops.split(32), "Asking a teacher", leave=False, disable=None)
-            with fast_convolutions():
-                seen = [look(CutPatchPair()(batch.to(device)), teacher.to(device)) for batch in crops]
-            logits.append(torch.cat([graded[:, columns] for graded, _ in seen]))
-            features.append(torch.cat([patches for _, patches in seen]))
-        taught = (torch.stack(logits) - self.batches.log_prior.to(device)).softmax(-1).mean(0)
-        told = F.one_hot(self.batches.labels, taught.shape[1]).float()
-        return torch.lerp(told, taught, self.weight), _principal_components(torch.cat(features, 2))
+    def targets(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Every training knee's probabilities ``[N, C]`` and, if they are learnt, its components ``[N, 2, 64]``."""
+        logits, features = zip(*map(self._ask, self.teachers), strict=True)
+        taught = (torch.stack(logits) - self.batches.log_prior.to(self.batches.device)).softmax(-1).mean(0)
+        mixed = torch.lerp(F.one_hot(self.batches.labels, taught.shape[1]).float(), taught, self.weight)
+        return mixed, _principal_components(torch.cat(list(map(torch.cat, features)), 2)) if self.projection else None
 
-    def forward(self, outputs: tuple[torch.Tensor, torch.Tensor], knees: torch.Tensor) -> torch.Tensor:
-        (logits, features), (probabilities, components) = outputs, self.targets
-        error = F.mse_loss(self.projection(features).float(), components[knees])
-        return F.cross_entropy(logits, probabilities[knees]) + error
+    def forward(self, outputs: Any, knees: torch.Tensor) -> torch.Tensor:
+        probabilities, components = self.targets
+        if self.projection is None or components is None:
+            return self.criterion(outputs, probabilities[knees])
+        error = F.mse_loss(self.projection(outputs[1]).float(), components[knees])
+        return self.criterion(outputs[0], probabilities[knees]) + error
+
+    def _ask(self, teacher: Pipeline) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        network, features = fold_batch_norm(teacher.network).to(self.batches.device), []
+        if self.projection:
+            network.fuse.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0]))  # type: ignore[union-attr]
+        logits = teacher.logits_of([it["image"] for it in self.batches.dataset.data], self.grades, network)
+        return logits, features
 
 
 def _principal_components(features: torch.Tensor) -> torch.Tensor:

@@ -1,22 +1,24 @@
 """Evaluating a bundle on labelled knees, and writing the result."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from monai_siamgap.datasets import Cohort, CropDataset
+from ignite.distributed import get_rank
+
+from monai_siamgap.datasets import Cohort, CropDataset, checking
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv, write_json
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.distributed import rank
+from monai_siamgap.runtime.pipeline import Pipeline
+from monai_siamgap.training.collecting import collect_predictions
 from monai_siamgap.training.metrics import Predictions
 from monai_siamgap.training.plots import save_plots
 
 logger = logging.getLogger(__name__)
 
-_SPLIT_NAMES = {"val": "validation split", "test": "test split", "all": "whole dataset"}
+_SPLIT_NAMES = {"val": "validation split", "test": "test split", "all": "whole dataset", "folds": "pooled folds"}
 
 
 def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> None:
@@ -25,8 +27,11 @@ def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> Non
         raise UserError(f"{seen[0]} {why}")
 
 
-def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_dir: str) -> dict[str, Any]:
-    """Run an evaluator that has a ``CollectPredictions`` handler, and write what it found into a folder."""
+def evaluate(
+    evaluator: Any, pipeline: Pipeline, cohort: Cohort, split: str, output_dir: str, check_crops: bool
+) -> dict[str, Any]:
+    """Run an evaluator of a pipeline on a split of a cohort, and write what it found into a folder."""
+    bundle = pipeline.bundle
     for name in ("metrics.json", "knees.csv"):
         if Path(output_dir, name).exists():
             raise UserError(f"{output_dir} already holds {name}; choose another --output_dir")
@@ -36,36 +41,46 @@ def evaluate(evaluator: Any, bundle: Bundle, cohort: Cohort, split: str, output_
         raise UserError(f"the bundle is evaluated on its own grades, {bundle.grades}; drop --grades")
     dataset = evaluator.data_loader.dataset
     refuse_seen(dataset, bundle.trained_on(), "is one of this model's training knees; evaluate on held-out knees")
-    evaluator.run()
-    if rank():
+    files = [record["image"] for record in dataset.data] if check_crops else []
+    no_crops = checking.check_crops(files, bundle, str(evaluator.state.device))
+    predictions = collect_predictions(evaluator, cohort.grades)
+    if get_rank():
         return {}
-    summary = write_evaluation(evaluator.state.predictions, dataset, split, Path(output_dir), model=bundle.version)
-    logger.info("Figures, a row per knee and plots are in %s", Path(output_dir).resolve())
+    summary = write_evaluation(predictions, dataset.data, split, Path(output_dir), model=pipeline.version)
+    checking.save_no_crops(no_crops, Path(output_dir))
+    logger.info("Metrics, a row per knee and plots are in %s", Path(output_dir).resolve())
     return summary
 
 
 def write_evaluation(
-    predictions: Predictions, dataset: CropDataset, split: str, folder: Path, **facts: Any
+    predictions: Predictions, records: Sequence[dict[str, Any]], split: str, folder: Path, **facts: Any
 ) -> dict[str, Any]:
     """Log the metrics, and write ``metrics.json`` (which is returned), ``knees.csv`` and the plots."""
     grades = predictions.grades
     summary: dict[str, Any] = facts | {
         "split": split,
-        "knees": len(dataset),
+        "knees": len(records),
         "patients": len(set(predictions.patients)),
         "grades": grades,
         "metrics": predictions.intervals(),
         "confusion": predictions.confusion.tolist(),
     }
-    write_json(folder / "metrics.json", summary)
     rows = [
-        [record["file"], grades[record["label"]], grades[row.argmax()], *probability_cells(grades, row)]
-        for record, row in zip(dataset.data, predictions.probabilities, strict=True)
+        [
+            it["file"],
+            grades[it["label"]],
+            grades[row.argmax()],
+            *probability_cells(grades, row),
+            it["patient"],
+            it["side"],
+        ]
+        for it, row in zip(records, predictions.probabilities, strict=True)
     ]
-    write_csv(folder / "knees.csv", ["file", "label", "grade", *PROBABILITY_COLUMNS], rows)
+    write_csv(folder / "knees.csv", ["file", "label", "grade", *PROBABILITY_COLUMNS, "patient", "side"], rows)
+    write_json(folder / "metrics.json", summary)
     subject = f"{_SPLIT_NAMES[split]}, {summary['knees']} knees of {summary['patients']} patients"
     save_plots(predictions, subject, folder)
-    logger.info("Evaluated on the %s (95 %% intervals; early_oa is KL-0 against KL-2):", subject)
+    logger.info("Evaluated on the %s (95 %% intervals; early_oa is KL-0 against KL-2, oa is KL-2 and above):", subject)
     for name, metric in summary["metrics"].items():
         logger.info("  %-27s %6.3f  (%.3f to %.3f)", name, metric["value"], metric["low"], metric["high"])
     return summary

@@ -169,6 +169,17 @@ class Predictions:
                 intervals[name] = widened(interval(value, drawn[name]), *ranges[name])
         return intervals
 
+    def differences(self, other: Self) -> dict[str, dict[str, float]]:
+        """Each metric minus another model's on the same knees, with an interval from the same bootstrap samples."""
+
+        def gaps(knees: np.ndarray) -> dict[str, float]:
+            ours, theirs = self[knees].metrics(), other[knees].metrics()
+            return {name: ours[name] - theirs[name] for name in ours if name in theirs}
+
+        drawn = list(map(gaps, self.resamples()))
+        found = gaps(np.arange(len(self.labels)))
+        return {name: interval(gap, [it[name] for it in drawn if name in it]) for name, gap in found.items()}
+
     def _proportions(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each metric that is a share of some knees: which of them are hits, and their patients."""
         right = self.logits.argmax(1) == self.labels

@@ -13,7 +13,7 @@ _BLUE = "#1f5fa8"
 
 
 def save_plots(predictions: Predictions, subject: str, folder: Path) -> None:
-    """Write ``confusion.png``, ``calibration.png`` and, where there are KL-0 and KL-2 knees, ``roc.png``."""
+    """Write ``confusion``, ``calibration`` and, where there are KL-0 and KL-2 knees, ``roc``, as PNG and SVG."""
     plots = {"confusion": _confusion, "calibration": _calibration}
     if "early_oa_auc" in predictions.metrics():
         plots["roc"] = _roc
@@ -21,7 +21,8 @@ def save_plots(predictions: Predictions, subject: str, folder: Path) -> None:
         figure = Figure(figsize=(5, 5), layout="constrained")
         axes = figure.subplots()
         axes.set_title(f"{draw(axes, predictions)}\n{subject}", fontsize=11)
-        figure.savefig(folder / f"{name}.png", dpi=130)
+        for suffix in ("png", "svg"):
+            figure.savefig(folder / f"{name}.{suffix}", dpi=130)
 
 
 def _confusion(axes: Axes, predictions: Predictions) -> str:

@@ -7,17 +7,25 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-import torch
-from ignite.engine import Engine, Events
+from ignite.distributed import get_rank, get_world_size
+from ignite.engine import Engine
+from monai.bundle import ConfigParser
 
 from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.datasets.checking import check_crops, save_no_crops
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import atomic, lock, require_empty, write_json
+from monai_siamgap.files import lock, require_empty, write_json
 from monai_siamgap.runtime.bundles import FORMAT
-from monai_siamgap.runtime.distributed import gather, rank, world_size
+from monai_siamgap.runtime.devices import keep_freed_memory
+from monai_siamgap.runtime.distributed import gather
+from monai_siamgap.runtime.migration import upgrade_settings
+from monai_siamgap.training.definition import Definition
 from monai_siamgap.training.evaluation import refuse_seen
 
 logger = logging.getLogger(__name__)
+
+RUN_FILE = "run.json"
+_FOLDERS = ("teachers", "average_with", "network.trunk_from")
 
 
 class Run:
@@ -25,19 +33,26 @@ class Run:
 
     Args:
         output_dir: a new or empty folder, or one that holds a run with the same settings and data.
-        settings: what decides the result, by config id.
+        parser: of the running config.
         cohort: the dataset.
         train, val: its knees for training and validation.
+        check_crops: have the locator check that the images are knee crops.
     """
 
     def __init__(
-        self, output_dir: str, settings: dict[str, Any], cohort: Cohort, train: CropDataset, val: CropDataset
+        self,
+        output_dir: str,
+        parser: ConfigParser,
+        cohort: Cohort,
+        train: CropDataset,
+        val: CropDataset,
+        check_crops: bool,
     ) -> None:
-        self.folder = Path(output_dir).resolve()
-        self.cohort, self.train, self.val = cohort, train, val
-        self.settings = settings | {"grades": cohort.grades, "processes": world_size()}
+        self.folder, self.definition = Path(output_dir).resolve(), Definition(parser)
+        self.cohort, self.train, self.val, self.check_crops = cohort, train, val, check_crops
+        self.settings = self.definition.settings() | {"grades": cohort.grades, "processes": get_world_size()}
         self.record: dict[str, Any] = {}
-        self._file = self.folder / "run.json"
+        self._file = self.folder / RUN_FILE
 
     def start(self, trainer: Engine) -> None:
         """Check the folder and all the data; then train, or go on training.
@@ -45,6 +60,27 @@ class Run:
         Raises:
             UserError: if the folder holds anything else, or the data cannot be trained on.
         """
+        self.check()
+        keep_freed_memory()
+        if self.record.get("finished"):
+            logger.info("This run has finished already. Its bundle is %s", self.folder / "bundle")
+            return
+        # A run that is resumed has been checked.
+        files = [it["image"] for it in self.cohort.records("all")] if self.check_crops and not self.record else []
+        no_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))  # type: ignore[attr-defined]
+        if get_rank():
+            trainer.run()
+            return
+        with lock(self.folder):
+            name = self.record.get("name", f"siamgap-{uuid.uuid4().hex[:8]}")
+            self._note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
+            self.cohort.save_split(self.folder)
+            save_no_crops(no_crops, self.folder)
+            trainer.run()
+            self._note(finished=True)
+
+    def check(self) -> None:
+        """Check that the folder and the data belong together, and set the data's ``fingerprint``."""
         self.cohort.require_every_grade()
         self._check_folder()
         self.fingerprint = self._check_data()
@@ -52,22 +88,11 @@ class Run:
             raise UserError(f"{self.folder} holds a run on other data; choose another --output_dir")
         if len(set(gather(self.fingerprint))) > 1:
             raise UserError("the machines' copies of the dataset differ")
-        if self.record.get("finished"):
-            logger.info("This run has finished already. Its bundle is %s", self.folder / "bundle")
-        elif rank():
-            trainer.run()
-        else:
-            with lock(self.folder):
-                name = self.record.get("name", f"siamgap-{uuid.uuid4().hex[:8]}")
-                self._note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
-                self.cohort.save_split(self.folder)
-                trainer.run()
-                self._note(finished=True)
 
     @property
     def shareable_settings(self) -> dict[str, Any]:
         """The settings without paths, in which people leave names."""
-        settings = {name: value for name, value in self.settings.items() if name not in ("teachers", "average_with")}
+        settings = {name: value for name, value in self.settings.items() if name not in _FOLDERS}
         if Path(str(settings.get("pretrained"))).is_dir():
             settings["pretrained"] = "a local folder"
         return settings
@@ -82,12 +107,13 @@ class Run:
         saved: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {}
         self.record = gather(saved)[0]
         if not self.record:
-            if not rank():
+            if not get_rank():
                 require_empty(self.folder)
             return
         if self.record["format"] > FORMAT:
             raise UserError(f"{self.folder} holds a run of a later monai-siamgap; upgrade the package")
         stored = self.record["settings"]
+        stored = upgrade_settings(stored, self.settings) if self.record["format"] == 1 else stored
         for name in self.settings | stored:
             if stored.get(name) != self.settings.get(name):
                 raise UserError(
@@ -103,40 +129,5 @@ class Run:
         logger.info(
             "Knees: %d to train, %d to validate, %d kept for the test", len(self.train), len(self.val), len(test)
         )
-        content = [[part.digests, part.labels.tolist()] for part in (self.train, self.val)]
+        content = [[split.digests, split.labels.tolist()] for split in (self.train, self.val)]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
-
-
-class Checkpoint:
-    """Saves ``checkpoint.pt`` after each epoch, and starts from it if it is there.
-
-    It holds no random state, since :meth:`ShuffledBatches.set_epoch` derives that anew for each epoch.
-
-    Args:
-        run: where to save.
-        parts: what has a state besides the trainer, by name.
-    """
-
-    def __init__(self, run: Run, parts: dict[str, Any]) -> None:
-        self.path = run.folder / "checkpoint.pt"
-        self.parts = parts
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, self._load)
-        if not rank():
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
-
-    def _stateful(self, engine: Any) -> dict[str, Any]:
-        return self.parts | {"trainer": engine} | ({"scaler": engine.scaler} if engine.scaler else {})
-
-    def _load(self, engine: Engine) -> None:
-        saved = not rank() and self.path.is_file()  # other machines may not see the folder
-        if state := gather(torch.load(self.path, map_location="cpu", weights_only=True) if saved else None)[0]:
-            for name, part in self._stateful(engine).items():
-                if name in state:
-                    part.load_state_dict(state[name])
-            logger.info("Resuming after epoch %d of %d", engine.state.epoch, engine.state.max_epochs)
-
-    def _save(self, engine: Engine) -> None:
-        with atomic(self.path) as partial:
-            torch.save({name: part.state_dict() for name, part in self._stateful(engine).items()}, partial)

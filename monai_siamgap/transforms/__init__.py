@@ -3,6 +3,7 @@
 from monai_siamgap.transforms.augmentation import RandPatchPairs
 from monai_siamgap.transforms.crop import CROP_SIZE, LoadCropd, StandardizeCrop, StandardizeCropd
 from monai_siamgap.transforms.patches import CutPatchPair, CutPatchPaird
+from monai_siamgap.transforms.variations import RandReprocess, RandWarp, RandWindowAndBorder
 
 __all__ = [
     "CROP_SIZE",
@@ -10,6 +11,9 @@ __all__ = [
     "CutPatchPaird",
     "LoadCropd",
     "RandPatchPairs",
+    "RandReprocess",
+    "RandWarp",
+    "RandWindowAndBorder",
     "StandardizeCrop",
     "StandardizeCropd",
 ]

@@ -14,7 +14,7 @@ from monai_siamgap.anatomy.locator_nets import NO_KNEE, LocatorNets
 from monai_siamgap.datasets import Cohort, CropDataset
 from monai_siamgap.files import atomic
 from monai_siamgap.runtime.devices import cpu_has_bfloat16, keep_freed_memory
-from monai_siamgap.training.step import warm_up_and_decay
+from monai_siamgap.training.optimization import warm_up_and_decay
 from monai_siamgap.transforms import LoadCropd, StandardizeCropd
 from scripts.locator.scenes import Scenes, Studio
 

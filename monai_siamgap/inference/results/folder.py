@@ -5,19 +5,20 @@ from collections import defaultdict
 from pathlib import Path
 
 JOURNAL, TABLE, REPORT, NOT_IMAGES = "siamgap-journal.jsonl", "predictions.csv", "report.html", "not_images.csv"
-DEPLOY_RESULTS = "results.json"
+DEPLOY_RESULTS, FEATURES = "results.json", "features.npy"
 FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
-PICTURES, DICOM = "report_files", "dicom"
+PICTURES, DICOM, FEATURE_PARTS = "report_files", "dicom", ".features"
 
 _ATTACHMENTS = {
     PICTURES: re.compile(r"([0-9a-f]{16})(-\d+(-map)?)?\.jpg"),
     DICOM: re.compile(r"([0-9a-f]{16})-s[rc]\.dcm"),
+    FEATURE_PARTS: re.compile(r"([0-9a-f]{16})\.npy"),
 }
 
 
 def results_folder_of(file: Path) -> Path | None:
     """The results folder that a file is a part of; None for any other file, even if it lies in such a folder."""
-    if file.name in (JOURNAL, TABLE, REPORT, NOT_IMAGES, DEPLOY_RESULTS):
+    if file.name in (JOURNAL, TABLE, REPORT, NOT_IMAGES, DEPLOY_RESULTS, FEATURES):
         folder = file.parent
     elif (pattern := _ATTACHMENTS.get(file.parent.name)) and pattern.fullmatch(file.name):
         folder = file.parent.parent
@@ -27,7 +28,7 @@ def results_folder_of(file: Path) -> Path | None:
 
 
 def attachments(folder: Path) -> dict[str, list[Path]]:
-    """The pictures and DICOM results in a results folder, by their film's key. Half-written ones are under ``""``."""
+    """The pictures, features and DICOM results in a folder, by their film's key. Half-written ones have ``""``."""
     found = defaultdict(list)
     for name, pattern in _ATTACHMENTS.items():
         for path in (folder / name).glob("*"):

@@ -51,7 +51,7 @@ def reason_code(reason: str) -> str:
 
 def upgrade_request(request: dict[str, Any]) -> dict[str, Any]:
     """A journal's first line in format 2. Its model keeps the old name until a bundle continues the folder."""
-    return request | {"format": 2, "weights": request["model"].rpartition("+")[2]}
+    return request | {"format": 2, "features": False, "weights": request["model"].rpartition("+")[2]}
 
 
 def upgrade_entry(entry: dict[str, Any], written_ns: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic, lock, require_empty
 from monai_siamgap.inference.finding import COLUMNS
 from monai_siamgap.inference.results import format_1
-from monai_siamgap.inference.results.folder import JOURNAL, REPORT, TABLE, attachments
+from monai_siamgap.inference.results.folder import FEATURES, JOURNAL, REPORT, TABLE, attachments
 from monai_siamgap.inference.writers.predictions_csv import missing_lines, table_lines
 from monai_siamgap.runtime.bundles import FORMAT
 
@@ -102,7 +102,8 @@ class Results:
             stream.flush()
             # Once there was room for the journal, but before it counts: a kill would leave a table that looks edited.
             self.table.unlink(missing_ok=True)
-            (self.folder / REPORT).unlink(missing_ok=True)
+            for name in (REPORT, FEATURES):
+                (self.folder / name).unlink(missing_ok=True)
         self._catch_up()
 
     def _open(self) -> None:

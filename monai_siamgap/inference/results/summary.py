@@ -11,6 +11,7 @@ from typing import NamedTuple
 from monai_siamgap.files import from_cell, write_csv, write_json
 from monai_siamgap.inference.results.folder import DICOM, FINISHED, NOT_IMAGES
 from monai_siamgap.inference.results.journal import Results
+from monai_siamgap.inference.writers.features import join_features
 from monai_siamgap.inference.writers.report import write_report
 
 logger = logging.getLogger(__name__)
@@ -57,6 +58,8 @@ def finish(results: Results, cohort: list[str], not_images: Sequence[str]) -> Su
     else:
         (folder / NOT_IMAGES).unlink(missing_ok=True)
     report = write_report(results, len(not_images)) if results.request["report"] else None
+    if results.request["features"]:
+        join_features(folder, entries)
     write_json(folder / FINISHED, cohort)
     summary = Summary(counts["graded"], counts["refused"], results.table, report)
     summary.not_images = tuple(not_images)

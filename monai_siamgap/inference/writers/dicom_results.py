@@ -21,6 +21,7 @@ from monai_siamgap.inference.writers.dicom_source import SOURCE_UIDS, sound_tags
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.dicom import PRODUCT
+from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import silence_pydicom
 
 try:
@@ -114,7 +115,7 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
         ),
         procedure_reported=codes.SCT.PlainRadiography,
-        imaging_measurements=[_knee(finding, row, source, model) for finding, row in knees],
+        imaging_measurements=[_knee(finding, row, film, source, model) for finding, row in knees],
     )
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Kellgren-Lawrence codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
@@ -130,7 +131,9 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
     return report
 
 
-def _knee(finding: Finding, row: dict, source: Dataset, model: str) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+def _knee(
+    finding: Finding, row: dict, film: Radiograph, source: Dataset, model: str
+) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     """A knee's measurement group. One that was not found has no box, and refers to the whole image."""
     meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
     meanings |= {"p_oa": "Probability of KL-2 or above", "p_early_oa": "Probability of KL-2 rather than KL-0"}
@@ -141,10 +144,11 @@ def _knee(finding: Finding, row: dict, source: Dataset, model: str) -> hd.sr.Mea
     image = _KNOWN_CLASS, source.SOPInstanceUID
     place: dict[str, object] = {}
     template: type = hd.sr.MeasurementsAndQualitativeEvaluations
-    x0, y0, x1, y1 = edges = [row[edge] for edge in Box._fields]
+    edges = [row[edge] for edge in Box._fields]
     if finding.box is None:
         place["source_images"] = [hd.sr.SourceImageForMeasurementGroup(*image)]
     else:
+        x0, y0, x1, y1 = film.as_stored(Box(*edges))
         outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
         template = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
         place["referenced_region"] = hd.sr.ImageRegion("POLYLINE", outline, hd.sr.SourceImageForRegion(*image))
@@ -178,7 +182,8 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
         patient_orientation=("L", "F"),
         **_common(reading, film, source, model, "maps", 9002),
     )
-    capture.PatientOrientation = source.get("PatientOrientation")  # highdicom wants one even if nobody knows it
+    orientation = Orientation.of(film.header).turned(film.turns)  # highdicom wants one even if nobody knows it
+    capture.PatientOrientation = list(orientation) if orientation.downward == "F" else None
     capture.ConversionType = "WSD"
     capture.BodyPartExamined = "KNEE"
     sides = {finding.side for finding in reading.findings}

@@ -1,6 +1,5 @@
 """One MLflow run for each training, from its first step to however it ends."""
 
-import json
 import logging
 import os
 import platform
@@ -12,33 +11,48 @@ import threading
 import time
 import warnings
 from importlib.metadata import requires, version
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import torch
+from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
 from monai_siamgap.grades import PROBABILITY_COLUMNS
 from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.runtime.distributed import rank
+from monai_siamgap.training.handlers.outcome import outcome
 from monai_siamgap.training.run import Run
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow reads it on import
-
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
-from mlflow.pyfunc import save_model
-from mlflow.types import ColSpec, Schema
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 logger = logging.getLogger(__name__)
 
 
-def open_experiment(client: MlflowClient, name: str) -> str:
+def open_client(tracking_uri: str) -> "MlflowClient":
+    """A client without telemetry. MLflow reads that choice when it is imported, so it is imported only here."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    return MlflowClient(tracking_uri)
+
+
+def run_name(settings: dict[str, Any]) -> str:
+    """The network and the main settings, such as ``paper-kl02-e500-lr0.001-seed0``."""
+    names = ("trunk", "trunk._target_", "name", "_target_")
+    network = next(str(settings[key]) for name in names if (key := f"network_def.{name}") in settings)
+    words = [network.rpartition(".")[2], "kl" + "".join(map(str, settings["grades"])), f"e{settings['epochs']}"]
+    words += [f"lr{settings['learning_rate']:g}", f"seed{settings['seed']}"]
+    words += ["finetuned"] * settings["finetune"] + ["distilled"] * ("teachers" in settings)
+    return "-".join(words + [f"fold{settings['fold']}of{settings['folds']}"] * bool(settings["folds"]))
+
+
+def open_experiment(client: "MlflowClient", name: str) -> str:
     """An experiment's id. A new one in a local database keeps its artifacts beside it, not in the working directory."""
     if experiment := client.get_experiment_by_name(name):
         return experiment.experiment_id
@@ -48,7 +62,7 @@ def open_experiment(client: MlflowClient, name: str) -> str:
     return client.create_experiment(name, beside, kind)
 
 
-class Tracking:
+class MLflowRun:
     """Logs settings, versions, curves, plots and the bundle, and ends the run as FINISHED, FAILED or KILLED.
 
     MONAI's ``MLFlowHandler`` leaves a crashed run RUNNING and appends the next training to it. Here a resumed
@@ -70,7 +84,7 @@ class Tracking:
         self._on_terminate: Any = None
 
     def attach(self, engine: Engine) -> None:
-        if rank():
+        if get_rank():
             return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._log_epoch)
@@ -78,15 +92,18 @@ class Tracking:
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abort)
 
     def _open(self, engine: Any) -> None:
-        logging.getLogger("mlflow").setLevel(logging.WARNING)
         try:
-            self.client = MlflowClient(self.uri)
+            self.client = open_client(self.uri)
             experiment = open_experiment(self.client, self.experiment_name)
             name = self.run.record["name"]
             found = self.client.search_runs([experiment], f"tags.siamgap_run = '{name}'")
-            run = found[0] if found else self.client.create_run(experiment, run_name=name, tags={"siamgap_run": name})
-        except MlflowException as error:
-            raise UserError(f"cannot log to MLflow at {self._address}: {error.message[:300]}") from error
+            title = run_name(self.run.settings)
+            run = found[0] if found else self.client.create_run(experiment, run_name=title, tags={"siamgap_run": name})
+        except Exception as error:  # MLflow's, its database's or its server's
+            cause = str(error).replace(self.uri, self._address)[:300]
+            raise UserError(f"cannot log to MLflow at {self._address}: {cause}") from error
+        from mlflow.entities import Param
+
         self._run_id = run.info.run_id
         self.client.update_run(self._run_id, "RUNNING")
         if threading.current_thread() is threading.main_thread():  # so that `kill` ends the run as Ctrl-C does
@@ -94,7 +111,8 @@ class Tracking:
 
         data = {"data_fingerprint": self.run.fingerprint, "train_knees": len(self.run.train)}
         parameters = self.run.shareable_settings | data | {"val_knees": len(self.run.val)}
-        self.client.log_batch(self._run_id, params=[Param(name, str(value)) for name, value in parameters.items()])
+        new = [Param(name, str(value)) for name, value in parameters.items() if name not in run.data.params]
+        self.client.log_batch(self._run_id, params=new)
         device = engine.state.device
         tags = {f"version.{name}": version(name) for name in ("monai", "torch", "numpy", "pytorch-ignite", "mlflow")}
         tags |= {"version.monai-siamgap": __version__, "version.python": platform.python_version()}
@@ -102,22 +120,29 @@ class Tracking:
         for name, value in (tags | self.tags).items():
             self.client.set_tag(self._run_id, name, value)
 
-    def _log(self, figures: dict[str, float], epoch: int) -> None:
-        now = int(time.time() * 1000)
-        self.client.log_batch(self._run_id, [Metric(name, value, now, epoch) for name, value in figures.items()])
+    def _log(self, metrics: dict[str, Any], epoch: int) -> None:
+        """Log those that are one number; a confusion matrix is not."""
+        from mlflow.entities import Metric
+
+        values = {
+            name: it.item() if isinstance(it, torch.Tensor) and it.numel() == 1 else it for name, it in metrics.items()
+        }
+        now, numbers = int(time.time() * 1000), {name: it for name, it in values.items() if isinstance(it, Real)}
+        self.client.log_batch(self._run_id, [Metric(name, float(it), now, epoch) for name, it in numbers.items()])
 
     def _log_epoch(self, engine: Any) -> None:
         schedule = {"learning_rate": engine.optimizer.param_groups[0]["lr"], "resolution": engine.network.resolution}
         self._log(engine.state.metrics | schedule, engine.state.epoch)
 
     def _finish(self, engine: Engine) -> None:
-        validation = self.run.folder / "validation"
-        figures = json.loads((validation / "metrics.json").read_bytes())["metrics"]
-        self._log({f"final_{name}": figure["value"] for name, figure in figures.items()}, engine.state.epoch)
-        for path in [validation / "metrics.json", *validation.glob("*.png")]:  # knees.csv has file names
-            self.client.log_artifact(self._run_id, str(path), "validation")
-        self.client.log_artifacts(self._run_id, str(self.run.folder / "bundle"), "bundle")
-        self._log_model()
+        metrics = outcome(engine).summary.get("metrics", {})
+        self._log({f"final_{name}": metric["value"] for name, metric in metrics.items()}, engine.state.epoch)
+        for path in self.run.folder.glob("validation/*"):
+            if path.name != "knees.csv":  # it has file names
+                self.client.log_artifact(self._run_id, str(path), "validation")
+        if (self.run.folder / "bundle").is_dir():
+            self.client.log_artifacts(self._run_id, str(self.run.folder / "bundle"), "bundle")
+            self._log_model()
         self._end("FINISHED")
         if self.uri.startswith("http"):
             logger.info("See the run in MLflow at %s", self._address)
@@ -127,13 +152,17 @@ class Tracking:
 
     def _log_model(self) -> None:
         """Log the bundle as ``runs:/RUN/model``, with this package's code, which is on no package index."""
+        from mlflow.models import ModelSignature
+        from mlflow.pyfunc import save_model
+        from mlflow.types import ColSpec, Schema
+
         types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys((*COLUMNS[:5], "reason_code"), "string")
         types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
         outputs: list = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
         # MLflow warns that there is no input example, which would have to be a path on this machine.
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             code, model = Path(scratch, "monai_siamgap"), Path(scratch, "model")
-            shutil.copytree(Path(__file__).parents[1], code, ignore=shutil.ignore_patterns("bundle", "__pycache__"))
+            shutil.copytree(Path(__file__).parents[2], code, ignore=shutil.ignore_patterns("bundle", "__pycache__"))
             save_model(
                 str(model),
                 loader_module="monai_siamgap.integrations.mlflow_model",

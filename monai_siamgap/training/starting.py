@@ -1,0 +1,46 @@
+"""The network that a training starts from."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.networks import GradingNet
+from monai_siamgap.networks.pretrained import load_first
+from monai_siamgap.runtime.bundles import Bundle, open_bundles
+
+
+def starting_network(
+    untrained: GradingNet,
+    device: str,
+    grades: list[int],
+    finetune: bool,
+    bundle: Bundle,
+    frozen_stages: int = 0,
+    trunk_from: Sequence[str] | str = (),
+) -> GradingNet:
+    """The untrained network or, to fine-tune, the bundle's trained one with a head for ``grades``.
+
+    Args:
+        untrained: what ``network_def`` built.
+        device, grades, finetune, bundle: as in ``train.yaml``.
+        frozen_stages: so many first stages keep their weights and batch norm, which makes a step cheaper.
+        trunk_from: bundles, of which the first lends an untrained network its first layers.
+    """
+    network = bundle.network().train() if finetune else untrained
+    if finetune:
+        network.reset_classifier(
+            [bundle.grades.index(it) if it in bundle.grades else None for it in grades], untrained.dropout.p
+        )
+    elif untrained.head.out_features != len(grades):
+        raise UserError(f"the network's num_classes does not fit the grades {grades}; set only --grades")
+    elif lenders := open_bundles(trunk_from):
+        try:
+            load_first(network.stages, lenders[0].network().stages.state_dict().values())
+        except RuntimeError as error:
+            raise UserError(f"the network of {lenders[0].root} does not start with this network's trunk") from error
+        nn.init.zeros_(network.head.weight)
+    if not 0 <= frozen_stages <= len(network.stages):
+        raise UserError(f"frozen_stages must be from 0 to {len(network.stages)} for this trunk, not {frozen_stages}")
+    network.freeze(frozen_stages)
+    return network.to(device)
