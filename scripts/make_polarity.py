@@ -12,7 +12,7 @@ from monai_siamgap.radiographs.pixels import normalize, resize
 from monai_siamgap.radiographs.polarity import POLARITY_WEIGHTS, PolarityNet, sketch
 from scripts.locator.scenes import blur, chance, field, uniform
 
-SIDE, BATCH, STEPS = 64, 64, 4000
+SIDE, BATCH, STEPS = 80, 48, 3000
 
 
 def positives(dataset: Path) -> torch.Tensor:
@@ -35,6 +35,7 @@ def changed(crops: torch.Tensor) -> torch.Tensor:
     grid = torch.cat([across, down], 1).permute(0, 2, 3, 1)
     films = F.grid_sample(crops, grid, padding_mode="border", align_corners=False) ** uniform(count, -0.8, 0.8).exp()
     films = films + (films - blur(films, 6)) * uniform(count, -2, 3).clamp(min=0)
+    films = films - (blur(films, 7) - 0.5) * uniform(count, -1.3, 1.3).clamp(min=0)  # equalised
     films = torch.where(chance(count, 0.2), (normalize(films) * uniform(count, 0.3, 0.8) + 0.5).clamp(0, 1), films)
     films = films + field(count, 1, 4, (SIDE, SIDE)) * uniform(count, 0, 0.08)
     for edge in (across.abs(), down.abs(), x + tilt * y, y, torch.hypot(x, y) - 0.2):

@@ -38,7 +38,7 @@ def adopt(weights: Path, dataset: Path, folder: Path) -> Path:
     load_strictly(trainer.network, weights)
     trainer.state.iteration = 1
     trainer.fire_event(Events.COMPLETED)
-    metadata = Bundle(folder).metadata | {"training": {}}  # these settings did not train it
+    metadata: dict = Bundle(folder).metadata | {"training": {}}  # these settings did not train it
     write_json(Bundle(folder).configs / "metadata.json", metadata)
     return folder
 

@@ -1,6 +1,6 @@
 """The validation metrics again, with each crop cut or saved differently, through the whole of ``siamgap predict``.
 
-python -m scripts.measure_robustness DATASET [--bundle DIR] [--only WORD]
+python -m scripts.measure_robustness DATASET [--bundle DIR] [--only WORD]. It needs scikit-image.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from scipy import ndimage
+from skimage.exposure import equalize_adapthist
 
 from monai_siamgap import Grader
 from monai_siamgap.datasets import Cohort
@@ -46,6 +47,17 @@ def jpeg(quality: int) -> Change:
     return change
 
 
+def narrow_window(crop: Image.Image) -> Image.Image:
+    """A display window of 1.5 standard deviations to each side of the mean."""
+    pixels = np.asarray(crop, float)
+    return Image.fromarray((((pixels - pixels.mean()) / (3 * pixels.std()) + 0.5).clip(0, 1) * 255).astype(np.uint8))
+
+
+def clahe(crop: Image.Image) -> Image.Image:
+    """scikit-image's defaults: 8 × 8 tiles, and a clip limit of 0.01."""
+    return Image.fromarray((equalize_adapthist(np.asarray(crop)) * 255).round().astype(np.uint8))
+
+
 CHANGES: dict[str, Change] = {
     "Unchanged": Image.Image.copy,
     "Shifted 5 % across": warp(across=0.05),
@@ -60,6 +72,9 @@ CHANGES: dict[str, Change] = {
     "Inverted": ImageOps.invert,
     "Gamma 0.6": gamma(0.6),
     "Gamma 1.6": gamma(1.6),
+    "White border of 5 %": lambda crop: ImageOps.expand(crop, 15, 255),
+    "Narrow window": narrow_window,
+    "CLAHE": clahe,
 }
 
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -89,3 +90,12 @@ def page():
         page.on("pageerror", lambda error: page.faults.append(error))
         page.route(lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1")), lambda route: route.abort())
         yield page
+
+
+@pytest.fixture(scope="session")
+def gamma_run(phantoms, tmp_path_factory):
+    """A training with a further transform, which every route must then apply."""
+    folder = tmp_path_factory.mktemp("runs")
+    step = {"_target_": "AdjustContrastd", "keys": "image", "gamma": "@gamma"}
+    (folder / "gamma.json").write_text(json.dumps({"gamma": 4, "+train#preprocessing#transforms": [step]}))
+    return train(phantoms, folder / "gamma", folder / "gamma.json")

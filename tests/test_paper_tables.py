@@ -6,7 +6,18 @@ from scripts.paper_tables import main
 
 
 def test_rows_run_as_nested_mlflow_runs_and_are_not_run_twice(phantoms, tmp_path, capsys):
-    arguments = [str(phantoms), "--output", str(tmp_path), "--epochs", "1", "--resolution", "32", "--rows", "gmp-24"]
+    arguments = [
+        str(phantoms),
+        "--output",
+        str(tmp_path),
+        "--epochs",
+        "1",
+        "--resolution",
+        "32",
+        "--phantoms",
+        "--rows",
+        "gmp-24",
+    ]
     main(arguments)
     main([*arguments, "resnet18", "gap-1234"])
     lines = {line.split()[1]: line for line in capsys.readouterr().out.splitlines() if line.startswith("|")}

@@ -15,10 +15,10 @@ from monai_siamgap.radiographs.polarity import is_negative
 _SETTLING_STEPS = 4
 
 # The thresholds were set on the evaluation sets that docs/locator.md names.
-_MIN_JOINT = 0.5
-_MAX_DISTANCE = 5.5
-_MAX_REPLACED = 0.3
-_MIN_FIBULA_LOGIT = 3.0
+_MIN_JOINT, _SURE_JOINT = 0.5, 0.8
+_TYPICAL_DISTANCE, _MAX_DISTANCE = 2.3, 4.0
+_MAX_REPLACED = 0.06
+_MIN_FIBULA_LOGIT = 5.5
 _WELL_FRAMED = (0.1, 0.12, 0.2, 0.25)
 
 
@@ -47,9 +47,16 @@ class Sighting(NamedTuple):
 
     @property
     def is_joint(self) -> bool:
-        """Whether the box holds a joint, and frames it well enough to grade."""
-        is_framed = all(abs(move) <= limit for move, limit in zip(self.move, _WELL_FRAMED, strict=True))
-        return is_framed and self.joint >= _MIN_JOINT and (self.is_replaced or self.distance <= _MAX_DISTANCE)
+        """Whether the box holds a joint, and frames it well enough to grade.
+
+        Real knees have a clear lateral side, and what only resembles a knee has none. So one that has may lie further
+        from the training knees, as a severe one does.
+        """
+        if self.joint < _MIN_JOINT or any(abs(move) > most for move, most in zip(self.move, _WELL_FRAMED, strict=True)):
+            return False
+        if self.is_replaced:  # implants lie far from the training knees by nature
+            return bool(self.fibula) or self.joint >= _SURE_JOINT
+        return self.distance <= (_MAX_DISTANCE if self.fibula else _TYPICAL_DISTANCE)
 
     @property
     def fibula(self) -> str:

@@ -17,7 +17,7 @@ def second_leg(image: np.ndarray, knee: Box) -> str:
     At the knee's height a leg is a hump in the brightness of the columns, beyond a darker gap.
     """
     band = Box(0, knee.y0, image.shape[1], knee.y1).within(Box.whole(image)).of(image)
-    band = -band if is_negative(knee.cut(image, 32)[None]) else band
+    band = -band if is_negative(knee.cut(image, 96)[None]) else band
     low, profile, high = ndimage.uniform_filter1d(np.percentile(band, (10, 50, 90), 0), max(round(knee.width / 20), 1))
     middle = int(np.clip((knee.x0 + knee.x1) / 2, 0, len(profile) - 1))
     bone = np.median(profile[max(middle - round(knee.width / 4), 0) : middle + round(knee.width / 4)])

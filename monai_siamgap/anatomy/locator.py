@@ -18,9 +18,9 @@ from monai_siamgap.radiographs.pixels import resize
 from monai_siamgap.radiographs.radiograph import Radiograph
 
 _WORKING_SIDE = 1200  # pixels; enough for the smallest knee that is looked for
-_NEARLY_SQUARE = math.log(1.15)
-_READY_MADE_MOVES = (0.1, 0.12, 0.2, 0.25)
-_SURE_JOINT, _SURE_DISTANCE = 0.9, 4.0
+_NEARLY_SQUARE = (1 / 1.15, 1.15 * 1.08)  # unbent knees measure 8 % taller than the OAI's flexed ones
+_READY_MADE_MOVES = (0.1, 0.12, 0.14, 0.23)
+_SURE_JOINT, _SURE_DISTANCE = 0.9, 2.3
 
 
 class Location(NamedTuple):
@@ -123,7 +123,7 @@ def _are_a_pair(one: Box, other: Box) -> bool:
 def _beside(image: np.ndarray, knee: Box, sightings: Sequence[Sighting]) -> str:
     """The side on which a rejected box, or else the film's brightness, shows a second leg."""
     for seen in sightings:
-        if seen.joint > 0.3 and _are_a_pair(seen.box, knee) and are_level(knee, seen.box):
+        if seen.joint > 0.3 and seen.fibula and _are_a_pair(seen.box, knee) and are_level(knee, seen.box):
             return "left" if seen.box.x0 < knee.x0 else "right"
     return second_leg(image, knee)
 
@@ -131,4 +131,4 @@ def _beside(image: np.ndarray, knee: Box, sightings: Sequence[Sighting]) -> str:
 def _proportioned(box: Box, film: Radiograph) -> Box:
     """A square box, unless the knee's shape shows that a film without spacing was squashed or stretched."""
     aspect = box.height / box.width
-    return reframed(box, 1, 1 / aspect) if film.has_spacing or abs(math.log(aspect)) < _NEARLY_SQUARE else box
+    return reframed(box, 1, 1 / aspect) if film.has_spacing or _NEARLY_SQUARE[0] < aspect < _NEARLY_SQUARE[1] else box

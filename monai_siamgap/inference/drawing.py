@@ -35,7 +35,7 @@ def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
     shrink = min(side / max(height, width), 1)
     size = max(round(height * shrink), 1), max(round(width * shrink), 1)
     pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
-    if is_negative(knee.cut(film.pixels, 32)[None]):
+    if is_negative(knee.cut(film.pixels, 96)[None]):
         pixels = -pixels
     low, high = np.percentile(pixels, (0.5, 99.8))
     return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))

@@ -1,5 +1,7 @@
 """Any 2-D network of MONAI's or timm's as a trunk."""
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -70,12 +72,15 @@ class Backbone(nn.Module):
         super().__init__()
         self.network = network
         self.colours = next((it.in_channels for it in network.modules() if isinstance(it, nn.Conv2d)), 1)
-        self.ends = [name for name, _ in network.named_modules()]
+        self.ends = [name for name, layer in network.named_modules() if "Pad" not in type(layer).__name__]
+        resolution = max(resolution, 64)  # so that a stride of 32 still leaves a map
         trial = torch.zeros(2, 1, resolution, resolution)
         try:
             self.eval()
-            by_size = {maps.shape[2:]: name for name, maps in self._run(trial)[1] if min(maps.shape[2:]) > 1}
-            self.ends = [by_size[size] for size in sorted(by_size, reverse=True)][-_MAX_STAGES:]
+            seen = [(call, maps.shape[2]) for call, maps in self._run(trial)[1].items() if min(maps.shape[2:]) > 1]
+            last = {round(math.log2(resolution / side)): call for call, side in seen}
+            self.calls = [last[halvings] for halvings in sorted(last)][-_MAX_STAGES:]
+            self.ends = sorted({name for name, _ in self.calls})
             with torch.enable_grad():
                 stages = self(trial)
                 torch.stack([maps.sum() for maps in stages]).sum().backward()
@@ -90,19 +95,23 @@ class Backbone(nn.Module):
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
         output, seen = self._run(images)
         if not isinstance(output, list | tuple) or not all(map(_is_map, output)):
-            return [dict(seen)[name] for name in self.ends]
+            return [seen[call] for call in self.calls]
         is_last = getattr(self.network, "output_fmt", "") == "NHWC"
         return [maps.movedim(3, 1) if is_last else maps for maps in output[-_MAX_STAGES:]]
 
-    def _run(self, images: torch.Tensor) -> tuple[Any, list[tuple[str, torch.Tensor]]]:
-        """The network's output, and the maps that the layers named in ``ends`` gave on the way."""
-        seen: list[tuple[str, Any]] = []
+    def _run(self, images: torch.Tensor) -> tuple[Any, dict[tuple[str, int], torch.Tensor]]:
+        """The network's output, and the maps that the layers in ``ends`` gave, by name and number of the call."""
+        seen, calls = {}, Counter[str]()
+
+        def keep(name: str, _: nn.Module, __: Any, maps: Any) -> None:
+            calls[name] += 1
+            if _is_map(maps):
+                seen[name, calls[name]] = maps
+
         with ExitStack() as hooks:
             for name in self.ends:
-                layer = self.network.get_submodule(name)
-                hooks.enter_context(layer.register_forward_hook(lambda _, __, maps, at=name: seen.append((at, maps))))
-            output = self.network(images.expand(-1, self.colours, -1, -1))
-        return output, [(name, maps) for name, maps in seen if _is_map(maps)]
+                hooks.enter_context(self.network.get_submodule(name).register_forward_hook(partial(keep, name)))
+            return self.network(images.expand(-1, self.colours, -1, -1)), seen
 
 
 def _is_map(output: Any) -> bool:

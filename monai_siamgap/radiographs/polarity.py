@@ -13,10 +13,10 @@ POLARITY_WEIGHTS = Path(__file__).with_name("polarity.pt")
 
 
 def sketch(crops: torch.Tensor) -> torch.Tensor:
-    """``[N, 1, H, W]`` crops at 32 px, without slow changes of brightness, and with no edge much above the joint's."""
-    small = resize(crops, 32)
-    detail = small - F.avg_pool2d(small, 7, 1, 3, count_include_pad=False)
-    return (detail / (2 * detail[..., 10:26, 8:24].std((2, 3), keepdim=True)).clamp(min=1e-30)).tanh()
+    """``[N, 1, H, W]`` crops at 48 px, without slow changes of brightness, and with no edge much above the joint's."""
+    small = resize(crops, 48)
+    detail = small - F.avg_pool2d(small, 5, 1, 2, count_include_pad=False)
+    return (detail / (2 * detail[..., 15:39, 12:36].std((2, 3), keepdim=True)).clamp(min=1e-30)).tanh()
 
 
 class PolarityNet(nn.Sequential):
@@ -27,7 +27,7 @@ class PolarityNet(nn.Sequential):
             *(nn.Conv2d(1, 12, 5, 2, 2), nn.ReLU()),
             *(nn.Conv2d(12, 24, 3, 2, 1), nn.ReLU()),
             *(nn.Conv2d(24, 32, 3, 2, 1), nn.ReLU()),
-            nn.Conv2d(32, 1, 4),
+            nn.Conv2d(32, 1, 6),
         )
 
     def forward(self, sketches: torch.Tensor) -> torch.Tensor:

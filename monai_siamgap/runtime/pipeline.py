@@ -1,6 +1,7 @@
 """A bundle's steps from a knee's pixels to its probabilities. Every route grades through them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,7 @@ class PipelineInferer(Inferer):
         self.pipeline = pipeline
 
     def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
-        return self.pipeline.probabilities(inputs, network.__call__).clamp(min=1e-37).log()
+        return self.pipeline.probabilities(inputs, partial(network)).clamp(min=1e-37).log()
 
 
 def crop_steps(bundle: Bundle) -> Compose:

@@ -14,7 +14,7 @@ from monai.bundle import ConfigParser
 from monai_siamgap.datasets import Cohort, CropDataset
 from monai_siamgap.datasets.checking import check_crops, save_no_crops
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import lock, require_empty, write_json
+from monai_siamgap.files import children, lock, require_empty, write_json
 from monai_siamgap.runtime.bundles import FORMAT
 from monai_siamgap.runtime.devices import keep_freed_memory
 from monai_siamgap.runtime.distributed import gather
@@ -29,7 +29,7 @@ _FOLDERS = ("teachers", "average_with", "network.trunk_from")
 
 
 class Run:
-    """One training and its output folder, whose record is ``run.json``. Nothing is read or written before ``start``.
+    """One training and its output folder, whose record is ``run.json``. Nothing is written before ``start``.
 
     Args:
         output_dir: a new or empty folder, or one that holds a run with the same settings and data.
@@ -50,8 +50,13 @@ class Run:
     ) -> None:
         self.folder, self.definition = Path(output_dir).resolve(), Definition(parser)
         self.cohort, self.train, self.val, self.check_crops = cohort, train, val, check_crops
-        self.settings = self.definition.settings() | {"grades": cohort.grades, "processes": get_world_size()}
+        self.settings: dict[str, Any] = self.definition.settings() | {
+            "grades": cohort.grades,
+            "processes": get_world_size(),
+        }
         self.record: dict[str, Any] = {}
+        # Now, since stock handlers create their files as they are built.
+        self._was_empty = not self.folder.exists() or (self.folder.is_dir() and not children(self.folder))
         self._file = self.folder / RUN_FILE
 
     def start(self, trainer: Engine) -> None:
@@ -107,7 +112,7 @@ class Run:
         saved: dict[str, Any] = json.loads(self._file.read_bytes()) if self._file.is_file() else {}
         self.record = gather(saved)[0]
         if not self.record:
-            if not get_rank():
+            if not get_rank() and not self._was_empty:
                 require_empty(self.folder)
             return
         if self.record["format"] > FORMAT:

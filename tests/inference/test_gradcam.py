@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.optim.swa_utils import update_bn
 
 from monai_siamgap import Bundle, SiameseGAPNet
 from monai_siamgap.datasets.phantoms import draw_phantom
@@ -23,11 +24,12 @@ def by_autograd(network, pair, stage):
     return expected / expected.max().clamp(min=1e-12)
 
 
-@pytest.mark.parametrize(("trunk", "stage"), [("paper", 3), ("resnet18", 2)])
+@pytest.mark.parametrize(("trunk", "stage"), [("paper", 3), ("resnet18", 2), ("efficientnetv2_s", 3)])
 def test_a_batch_of_maps_equals_autograd_knee_by_knee(trunk, stage):
     torch.manual_seed(0)
     network, pairs = SiameseGAPNet(5, trunk=trunk, resolution=64), torch.randn(4, 2, 128, 128).cumsum(3) / 8
     with torch.no_grad():
+        update_bn([pairs], network)  # or a deep untrained network gives every knee the same logits
         network.eval().head.bias -= network(pairs).mean(0)  # so that the knees get different grades
         logits, maps = KneeGradCAM(network)(pairs)
     assert len(set(logits.argmax(1).tolist())) > 1

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from sklearn.datasets import load_sample_images
 
-from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.radiographs.boxes import Box
-from scripts.measure_locator import measure
+from scripts.measure_locator import Survey
 from tests.radiographs.formats import FORMATS
 from tests.support import dicom, grey, probabilities, rows_by, save, two_knees
+
+JPEG_98_LARGEST = 0.15  # as the model card gives it
 
 
 def graded(grader, pixels, tmp_path):
@@ -27,7 +28,7 @@ def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops,
         assert probabilities(graded(grader, changed, tmp_path)) == pytest.approx(expected, abs=0.005)
     for name, write in FORMATS.items():
         write(pixels, tmp_path / name)
-        limit = 0.08 if "lossy" in name else 0.03  # the model card gives what lossy JPEG costs
+        limit = JPEG_98_LARGEST if "lossy" in name else 0.02 if "rounded" in name else 0.001
         assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=limit), name
 
 
@@ -64,6 +65,50 @@ def test_beside_a_replaced_knee_the_other_is_graded(grader, data, tmp_path):
     assert "replaced" in frontal[1]["reason"]
 
 
+@pytest.fixture(scope="module")
+def pair(data):
+    """Both knees of a patient, the right one at image left."""
+    return grey(ImageOps.scale(Image.open(sorted(data.glob("views/frontal-two-knees/*"))[2]), 2))
+
+
+def outcomes(grader, path):
+    return [(row["side"], row["reason_code"]) for row in rows_by(grader, path)]
+
+
+def test_a_knee_that_is_cut_off_keeps_its_row_and_lends_the_other_no_side(grader, pair, crops, tmp_path):
+    cut = pair[:, round(0.3 * pair.shape[1]) :]
+    for name, tags, side in (("17_R", {}, ""), ("tagged", {"Laterality": "R"}, ""), ("both", {"Laterality": "B"}, "R")):
+        (first, second) = outcomes(grader, save(dicom(cut, **tags), tmp_path / name))
+        assert first in ((side, "second_knee"), ("R", "cut_off"))
+        assert second == ("L", "")
+    assert crops[0].stem.endswith("L")
+    only_tagged = save(dicom(grey(crops[0]), ImageLaterality="B"), tmp_path / "crop")
+    assert outcomes(grader, only_tagged) == [("R", "second_knee"), ("L", "")]
+
+
+def test_anatomy_tells_a_mistagged_pair_from_one_knee_twice(grader, pair, tmp_path):
+    left = pair[:, pair.shape[1] // 2 :]
+    for pixels, sides in ((pair, "RL"), (np.hstack([left, left]), "LL")):
+        assert outcomes(grader, save(dicom(pixels, ImageLaterality="L"), tmp_path / sides)) == [
+            (it, "") for it in sides
+        ]
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_film_or_crop_is_graded_upright(grader, whole_film, crops, tmp_path, turns):
+    for pixels in map(grey, (whole_film, crops[5])):
+        (upright,), (turned,) = (graded(grader, np.rot90(pixels, by), tmp_path) for by in (0, turns))
+        assert turned == pytest.approx(upright, abs=1e-3)
+
+
+def test_a_squashed_film_without_spacing_is_found_in_its_true_proportions(grader, whole_film, tmp_path):
+    film = Image.open(whole_film).convert("L")
+    (plain,), (squashed,) = (
+        graded(grader, grey(film.resize((film.width, film.height // by))), tmp_path) for by in (1, 2)
+    )
+    assert box_of(squashed).scaled(1, 2).overlap(box_of(plain)) > 0.8
+
+
 def test_a_small_knee_is_refused(grader, crops, tmp_path):
     (row,) = graded(grader, np.asarray(Image.fromarray(grey(crops[0])).resize((80, 80))), tmp_path)
     assert "too small" in row["reason"]
@@ -73,20 +118,25 @@ def test_noise_text_and_photographs_show_no_knee(grader, tmp_path):
     random, letter = np.random.default_rng(0), Image.new("L", (700, 900), 255)
     ImageDraw.Draw(letter).text((30, 30), "Dear colleague, the left knee shows\n" * 20, font_size=34)
     noise = [random.integers(256, size=(side, side), dtype=np.uint8) for side in (299, 800)]
-    upside_down = draw_phantom(0, random).pixels[::-1]
-    for pixels in (*noise, np.asarray(letter), upside_down, *load_sample_images().images):
+    for pixels in (*noise, np.asarray(letter), *load_sample_images().images):
         assert [row["reason"][:13] for row in graded(grader, pixels, tmp_path)] == ["no knee found"]
 
 
 def test_the_locator_keeps_its_measured_rates(grader, data):
     floors = {
         "whole films with one knee graded": 0.97,
-        "strips with a knee graded": 0.9,
+        "whole films without a second row": 0.97,
+        "turned films within 0.05 of the upright": 0.97,
+        **{f"  of these, KL-{grade}": 0.95 for grade in range(5)},
+        "two-knee films cut through a leg, with two rows": 0.9,
+        "crops without a name that get a side": 0.95,
+        "  of these, the right one": 0.995,
+        "natural knees not called replaced": 0.995,
         "strips: AUC of p_oa": 0.9,
         "frontal views with the right number graded": 0.9,
         "other views without a grade": 0.97,
         "chest and lower leg without a knee": 1,
         "validation crops graded as they are": 0.995,
     }
-    rates = measure(grader, data)
+    rates = Survey(grader, data).rates()
     assert {name: rates[name] for name, floor in floors.items() if rates[name]["value"] < floor} == {}

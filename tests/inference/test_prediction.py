@@ -4,13 +4,15 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.cli import main
 from monai_siamgap.inference.prediction import merge
 from monai_siamgap.inference.results.journal import JOURNAL
-from tests.support import SIAMGAP, dicom, grey, read_rows, save, wait_for
+from tests.support import SIAMGAP, dicom, grey, probabilities, read_rows, save, wait_for
 
 HEADER = (
     "file,status,reason,side,side_source,grade,p_kl0,p_kl1,p_kl2,p_kl3,p_kl4,p_oa,p_early_oa,x0,y0,x1,y1,reason_code"
@@ -153,3 +155,16 @@ def test_help_answers_at_once():
     began = time.monotonic()
     assert "--output" in subprocess.check_output([SIAMGAP, "predict", "--help"], text=True)
     assert time.monotonic() - began < 1.5
+
+
+def test_features_have_a_row_for_each_graded_row_and_follow_the_table(quick, films, tmp_path):
+    (tmp_path / "films/0/0.png").touch()
+    predict(films, "out", quick, report=False, features=True)
+    next(tmp_path.glob("films/1/*")).rename("films/renamed.png")
+    predict(films, "out", quick, report=False, features=True)
+    features = torch.from_numpy(np.load("out/features.npy"))
+    expected = probabilities(row for row in table("out") if row["status"] == "graded")
+    assert features.shape == (10, 480)
+    assert quick.bundle.network().forward_head(features).softmax(1).detach().numpy() == pytest.approx(
+        expected, abs=1e-4
+    )

@@ -9,7 +9,8 @@ import torch
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from monai_siamgap import Bundle, Grader, UserError
-from monai_siamgap.workflow import root_cause, run_config
+from monai_siamgap.runtime.configs import root_cause
+from monai_siamgap.workflow import run_config
 from tests.support import CONFIGS, ROOT, bundle_command, read_rows, rows_by, train
 
 SCHEMA = ROOT / "tests/metadata_schema.json"
@@ -90,6 +91,14 @@ def test_missing_or_unfitting_weights_are_never_replaced_by_the_installed_ones(r
         ({"balanced": "maybe"}, "true or false"),
         ({"grades": (0, 5)}, "grades must be"),
         ({"device": "cuda:99"}, "not available"),
+        ({"folds": 3}, "both --folds N and --fold K"),
+        ({"folds": 3, "fold": 4}, "K from 1 to N"),
+        ({"finetune": True, "network_def#pooling": "max"}, "keeps the bundle's network"),
+        ({"network#frozen_stages": 1}, "would keep random weights"),
+        ({"network_def#resolution": 64}, "give only --resolutions"),
+        ({"network_def#trunk": "nonsense"}, "trunk must be"),
+        ({"keep_best": True, "val_interval": 9}, "keep_best needs a validation"),
+        ({"handlers#progres": {"_disabled_": True}}, "did you mean --handlers::progress"),
     ],
 )
 def test_a_wrong_setting_is_refused(phantoms, tmp_path, overrides, message):

@@ -5,12 +5,37 @@ import torch
 from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
 from monai.engines import IterationEvents
+from torch.overrides import TorchFunctionMode
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.transforms import CutPatchPair
 from tests.support import CONFIGS, QUICK, probabilities, rows_by
 
 DEVICES = ["cpu", "cuda"][: 1 + torch.cuda.is_available()]
+
+
+class HostReads(TorchFunctionMode):
+    """Notes the calls that bring a tensor's value to Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.found = 0, []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.calls += 1
+        if func.__name__ in (
+            "item",
+            "tolist",
+            "numpy",
+            "cpu",
+            "nonzero",
+            "__bool__",
+            "__float__",
+            "__int__",
+            "__index__",
+        ):
+            self.found.append(func.__name__)
+        return func(*args, **kwargs or {})
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -27,7 +52,15 @@ def test_a_step_stays_on_its_device_and_waits_for_nothing(device, overlay, run, 
             Events.GET_BATCH_STARTED, lambda: torch.cuda.set_sync_debug_mode(2 * (trainer.state.iteration == 2))
         )
         trainer.add_event_handler(IterationEvents.MODEL_COMPLETED, lambda: torch.cuda.set_sync_debug_mode(0))
+    reads = HostReads()  # on any device, these are what would wait on a GPU
+    trainer.add_event_handler(
+        Events.GET_BATCH_STARTED(lambda *_: trainer.state.iteration == 2), lambda: reads.__enter__()
+    )
+    trainer.add_event_handler(
+        IterationEvents.BACKWARD_COMPLETED, lambda: trainer.state.iteration == 3 and reads.__exit__(None, None, None)
+    )
     workflow.run()
+    assert reads.calls > 100 and not reads.found
     assert devices == {device}
     assert all(value.is_cpu for value in torch.load(Bundle(tmp_path).weights).values())
 

@@ -30,7 +30,7 @@ def test_two_processes_train_one_network(phantoms, tmp_path):
     labels = torch.cat([batch["label"] for rank in (first, second) for batch in rank["batches"]])
     assert labels.bincount().tolist() == [4] * 5
 
-    alone = {"dataset_dir": phantoms, "output_dir": tmp_path / "alone", "split": "val"}
+    alone = {"dataset_dir": phantoms, "output_dir": tmp_path / "alone", "split": "val", "check_crops": False}
     run_config(Bundle(tmp_path / "run"), "train.yaml", "evaluate.yaml", **alone)
     together, expected = (read_rows(tmp_path / folder / "knees.csv") for folder in ("run/validation", "alone"))
     assert [row["file"] for row in together] == [row["file"] for row in expected]

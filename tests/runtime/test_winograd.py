@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monai_siamgap import SiameseGAPNet
-from monai_siamgap.networks import winograd
+from monai_siamgap.runtime import winograd
+from monai_siamgap.runtime.devices import fast_convolutions
 from monai_siamgap.runtime.winograd import WinogradMode, winograd_conv2d
 
 
@@ -29,3 +30,10 @@ def test_a_network_gives_the_same_logits_in_the_mode(trunk, layers, monkeypatch)
         logits = network(pairs)
     torch.testing.assert_close(logits, network(pairs), atol=1e-4, rtol=1e-4)
     assert len(calls) == layers
+
+
+def test_it_can_be_switched_off(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    assert isinstance(fast_convolutions(), WinogradMode)
+    monkeypatch.setenv("SIAMGAP_WINOGRAD", "0")
+    assert not isinstance(fast_convolutions(), WinogradMode)

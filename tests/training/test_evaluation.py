@@ -9,9 +9,8 @@ from tests.support import probabilities, read_rows, rows_by
 
 
 def evaluate(bundle, dataset, output, **overrides):
-    return run_config(
-        Bundle(bundle), "train.yaml", "evaluate.yaml", dataset_dir=dataset, output_dir=output, **overrides
-    )
+    settings = {"dataset_dir": dataset, "output_dir": output, "check_crops": False} | overrides
+    return run_config(Bundle(bundle), "train.yaml", "evaluate.yaml", **settings)
 
 
 def test_evaluation_takes_the_test_split_and_agrees_with_grading(run, phantoms, tmp_path, caplog):
@@ -22,7 +21,9 @@ def test_evaluation_takes_the_test_split_and_agrees_with_grading(run, phantoms, 
     assert "Evaluated on the test split" in caplog.text
     assert all(metric.keys() == {"value", "low", "high"} for metric in summary["metrics"].values())
     assert {path.name for path in tmp_path.glob("*.png")} == {"confusion.png", "roc.png", "calibration.png"}
+    assert {path.stem for path in tmp_path.glob("*.svg")} == {"confusion", "roc", "calibration"}
     rows = read_rows(tmp_path / "knees.csv")
+    assert (rows[0]["patient"], rows[0]["side"]) == ("phantom-test-0000", "")
     graded = rows_by(Grader(run, locate=False), *(phantoms / row["file"] for row in rows))
     assert probabilities(rows) == pytest.approx(probabilities(graded), abs=1e-4)
     with pytest.raises(UserError, match="already holds"):
@@ -42,7 +43,7 @@ def test_a_model_is_not_evaluated_on_its_training_knees(run, phantoms, tmp_path)
 
 
 def test_the_shipped_figures_are_those_of_the_shipped_weights(data, tmp_path):
-    summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val"), Bundle().metadata
+    summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val", check_crops=True), Bundle().metadata
     card = (Bundle().root / "docs/README.md").read_text()
     assert summary["knees"] == metadata["validation"]["knees"] == 826
     for name, metric in summary["metrics"].items():

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,10 +11,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow import MlflowClient
 from monai.bundle import ConfigWorkflow
+from PIL import Image, ImageOps
 
-from monai_siamgap import Bundle, SiameseGAPNet, UserError
-from monai_siamgap.training.step import OrdinalLoss, starting_network
-from tests.support import CONFIGS, QUICK, bundle_command, read_rows, same_weights, train, wait_for, weights_of
+from monai_siamgap import Bundle, Grader, SiameseGAPNet, UserError
+from monai_siamgap.training.losses import OrdinalLoss
+from monai_siamgap.training.starting import starting_network
+from monai_siamgap.workflow import run_config
+from tests.support import (
+    CONFIGS,
+    QUICK,
+    bundle_command,
+    probabilities,
+    read_rows,
+    rows_by,
+    same_weights,
+    train,
+    wait_for,
+    weights_of,
+)
 
 
 def tracked(folder):
@@ -96,6 +111,9 @@ def test_the_run_has_its_split_and_a_network_corrected_for_the_sampling(run):
 def test_mlflow_has_the_whole_run_and_no_file_name(run):
     client, logged = tracked(run)
     assert logged.info.status == "FINISHED"
+    assert logged.info.run_name == "paper-kl01234-e2-lr0.002-seed0"
+    assert logged.data.params["loss._target_"] == "torch.nn.CrossEntropyLoss"
+    assert logged.data.params["preprocessing.0._target_"] == "StandardizeCropd"
     assert (logged.data.params["epochs"], logged.data.params["learning_rate"]) == ("2", "0.002")
     assert logged.data.params["data_fingerprint"] == json.loads((run / "run.json").read_text())["fingerprint"]
     assert logged.data.tags["version.torch"] == torch.__version__
@@ -130,7 +148,8 @@ def test_the_paper_overlay_is_the_papers_protocol(phantoms, tmp_path):
     assert {record["file"].split("/")[1] for record in workflow.train_dataset.data} == {"0", "2"}
 
 
-def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, tmp_path):
+def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, tmp_path, caplog):
+    caplog.set_level("INFO", "monai_siamgap")
     shipped = Bundle().network()
     start = starting_network(SiameseGAPNet(), "cpu", [0, 3], finetune=True, bundle=Bundle())
     assert torch.equal(start.head.weight, shipped.head.weight[[0, 3]])
@@ -138,17 +157,17 @@ def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, 
     before = Bundle().weights.read_bytes()
     tuned = Bundle(train(phantoms, tmp_path, finetune="true", grades="0,3", epochs=1, resolutions=None))
     assert tuned.grades == [0, 3]
+    assert "new - starting, paired" in caplog.text
+    assert tuned.metadata["training"]["network_def.trunk"] == "efficientnetv2_s"
     assert 0 < (tuned.network().head.weight - start.head.weight).abs().max() < 0.01
     assert Bundle().trained_on() < tuned.trained_on()
     assert Bundle().weights.read_bytes() == before
 
 
-def test_toughening_leaves_the_first_stage_as_it_was(run, phantoms, tmp_path):
-    before, after = (Bundle(it).network() for it in (run, train(phantoms, tmp_path, "toughen.yaml", bundle=run)))
-    kept = [
-        all(torch.equal(old.half(), new.half()) for old, new in zip(one.parameters(), other.parameters(), strict=True))
-        for one, other in zip(before.stages, after.stages, strict=True)
-    ]
+def test_a_frozen_stage_keeps_its_weights_and_its_batch_norm(run, phantoms, tmp_path):
+    tuned = train(phantoms, tmp_path, bundle=run, finetune=True, epochs=1, **{"network#frozen_stages": 1})
+    before, after = (Bundle(it).network().stages for it in (run, tuned))
+    kept = [same_weights(old.state_dict(), new.state_dict()) for old, new in zip(before, after, strict=True)]
     assert kept == [True, False, False, False]
 
 
@@ -175,8 +194,52 @@ def test_the_ordinal_loss_adds_nothing_where_one_score_explains_the_logits(grade
     assert (OrdinalLoss(1)(loose, labels) > F.cross_entropy(loose, labels)) == (grades > 2)
 
 
-def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_path):
+@given(st.integers(0, 4))
+def test_the_ranked_score_costs_more_the_further_a_grade_is_off(grade):
+    logits, labels = 9 * torch.eye(5), torch.tensor([grade])
+    added = [OrdinalLoss(ranked=1)(row[None], labels) - F.cross_entropy(row[None], labels) for row in logits]
+    assert added == pytest.approx([abs(grade - called) for called in range(5)], abs=0.01)
+
+
+def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_path, monkeypatch):
     teacher = Bundle(train(phantoms, tmp_path, "teacher.yaml", epochs=1, resolutions=32))
     assert teacher.weights.stat().st_size < 25e6
-    assert "pretrained" not in (teacher.configs / "inference.yaml").read_text()
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: pytest.fail("it asked the hub, or its cache"))
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it opened a connection"))
+    (knee,) = Grader(teacher, locate=False)(next(phantoms.glob("test/0/*")))
+    assert knee.grade is not None
     assert teacher.network().trunk == "resnet18"
+
+
+def test_the_shipped_recipe_runs_from_nothing(phantoms, tmp_path):
+    teacher = train(phantoms, tmp_path / "teacher", "whole_joint.yaml", epochs=1, resolutions=32)
+    knee, mirrored = next(phantoms.glob("test/2/*")), tmp_path / "mirrored.png"
+    ImageOps.mirror(Image.open(knee)).save(mirrored)
+    one, other = probabilities(rows_by(Grader(teacher, locate=False), knee, mirrored))
+    assert one == pytest.approx(other, abs=1e-3)
+    settings = {"teachers": str(teacher), "epochs": 1, "resolutions": 32, "learning_rate": 1e-5}
+    student = Bundle(train(phantoms, tmp_path / "student", "student.yaml", **settings))
+    assert student.network().arguments() == Bundle().network().arguments() | {"resolution": 32}
+    name = "stages.1.0.layers.0.weight"
+    torch.testing.assert_close(weights_of(student.root)[name], weights_of(teacher)[name], atol=2e-3, rtol=0)
+    assert str(teacher) not in json.dumps(student.metadata)
+
+
+def test_images_that_are_no_crops_are_listed_and_too_many_stop_the_run(data, whole_film, tmp_path):
+    for split, count in (("train", 8), ("val", 3)):
+        for grade in (0, 2):
+            (folder := tmp_path / f"data/{split}/{grade}").mkdir(parents=True)
+            for crop in sorted(data.glob(f"oai-crops/{split}/{grade}/*"))[:count]:
+                shutil.copy(crop, folder)
+    settings = {"grades": "0,2", "epochs": 1, "check_crops": True}
+    shutil.copy(whole_film, tmp_path / "data/train/0/film.jpg")
+    run = train(tmp_path / "data", tmp_path / "run", **settings)
+    assert [Path(row["file"]).name for row in read_rows(run / "not_crops.csv")] == ["film.jpg"]
+    shutil.copy(sorted(data.glob("views/lateral/*"))[0], tmp_path / "data/val/0/lateral.jpg")
+    with pytest.raises(UserError, match=r"over 5 % .* siamgap prepare"):
+        train(tmp_path / "data", tmp_path / "stopped", **settings)
+    with pytest.raises(UserError, match=r"lateral\.jpg; .* siamgap prepare"):
+        run_config(
+            Bundle(run), "train.yaml", "evaluate.yaml", dataset_dir=tmp_path / "data", output_dir=tmp_path / "no"
+        )
+    assert not (tmp_path / "stopped").exists()

@@ -9,8 +9,17 @@ from monai.transforms import Compose
 from PIL import Image
 
 from monai_siamgap.datasets.phantoms import draw_phantom
-from monai_siamgap.radiographs.pixels import is_negative
-from monai_siamgap.transforms import CutPatchPair, CutPatchPaird, RandPatchPairs, StandardizeCrop, StandardizeCropd
+from monai_siamgap.radiographs.polarity import is_negative
+from monai_siamgap.transforms import (
+    CutPatchPair,
+    CutPatchPaird,
+    RandPatchPairs,
+    RandReprocess,
+    RandWarp,
+    RandWindowAndBorder,
+    StandardizeCrop,
+    StandardizeCropd,
+)
 from monai_siamgap.transforms.jpeg import compress
 from monai_siamgap.transforms.patches import cut, paste
 from tests.support import grey
@@ -86,3 +95,15 @@ def test_compression_does_what_a_real_jpeg_file_does(quality, coarseness):
 def test_the_negatives_among_the_real_training_crops_are_found(data):
     files = sorted((data / "oai-crops/train").glob("*/*"))
     assert sum(bool(is_negative(torch.tensor(grey(file)).float()[None, None])) for file in files) == 70
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [RandWarp(10, 0.1, 0.05, 2), RandReprocess(1), RandWindowAndBorder(1), RandPatchPairs(10, jpeg=1, shrink=2)],
+)
+def test_an_augmentation_draws_apart_from_applying(transform):
+    crops = torch.from_numpy(draw_phantom(2, np.random.default_rng(0)).pixels).expand(2, 1, -1, -1)
+    first = transform.set_random_state(0)(crops)
+    assert torch.equal(transform(crops, randomize=False), first)
+    assert not torch.equal(first[0], first[1])
+    assert not torch.equal(transform(crops), first)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from monai_siamgap.inference.results.detached import data_files
-from monai_siamgap.radiographs.dicom import is_dicom
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
+from monai_siamgap.radiographs.tags import is_dicom
 
 _PROGRAMS = {".exe", ".dll", ".ocx", ".sys", ".so", ".dylib", ".jar", ".class", ".pdb", ".bat", ".cmd", ".sh", ".ps1"}
 _PROGRAMS |= {".vbs", ".js", ".css", ".py", ".r", ".lnk", ".url", ".ttf", ".otf", ".woff", ".woff2", ".chm", ".hlp"}

@@ -183,7 +183,7 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
         **_common(reading, film, source, model, "maps", 9002),
     )
     orientation = Orientation.of(film.header).turned(film.turns)  # highdicom wants one even if nobody knows it
-    capture.PatientOrientation = list(orientation) if orientation.downward == "F" else None
+    capture.PatientOrientation = list(orientation) if orientation.downward == "F" else []
     capture.ConversionType = "WSD"
     capture.BodyPartExamined = "KNEE"
     sides = {finding.side for finding in reading.findings}
