@@ -30,6 +30,7 @@ def train(dataset: Path, work: Path) -> Path:
 def adopt(weights: Path, dataset: Path, folder: Path) -> Path:
     """Calibrate, validate and export weights that were fitted to the training split elsewhere, as training does."""
     settings = {"network_def#trunk": "efficientnetv2_s", "resolutions": 160, "balanced": False, "half_weights": True}
+    settings |= {"slip": Bundle().config("student.yaml")["slip"]}
     settings |= {"dataset_dir": dataset, "output_dir": folder, "handlers#mlflow#_disabled_": True}
     workflow = ConfigWorkflow(str(Bundle().configs / "train.yaml"), logging_file=False, **settings)  # type: ignore[arg-type]
     workflow.initialize()

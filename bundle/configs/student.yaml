@@ -10,6 +10,7 @@ learning_rate: 0.0005
 max_grad_norm: 5.0
 balanced: false
 resolutions: 160
+slip: 0.02
 half_weights: true
 
 network_def#trunk: efficientnetv2_s

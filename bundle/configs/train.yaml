@@ -31,6 +31,7 @@ val_interval: 1
 keep_best: false
 average_with: []  # other fine-tunings from the same weights
 calibrate: true
+slip: 0.0  # the odds that a reader gives a neighbouring grade, however clear the knee
 half_weights: false
 
 network_def:
@@ -115,6 +116,7 @@ handlers:
     _disabled_: $not @calibrate
     validator: "@validate#evaluator"
     grades: $@cohort.grades
+    slip: "@slip"
   write_validation:
     _target_: monai_siamgap.training.handlers.WriteValidation
     run: "@training_run"

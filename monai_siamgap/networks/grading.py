@@ -8,22 +8,44 @@ from torch import nn
 
 
 class Calibration(nn.Module):
-    """``logits / temperature + log_prior`` in evaluation mode; nothing in training mode.
+    """In evaluation mode, takes logits to the probabilities of a reader's grade, as logits. In training mode, nothing.
 
-    Both values are buffers, so they travel with the weights into every export. ``log_prior`` is the log of each
-    grade's share of the training knees over its share of the batches, which undoes balanced sampling.
+    Its values are buffers, so they travel with the weights into every export.
+
+    Attributes:
+        temperature: divides the logits.
+        log_prior: is then added. It is the log of each grade's share of the training knees over its share of the
+            batches, which undoes balanced sampling.
+        slip: the odds that a reader gives a neighbouring grade, however clear the knee.
     """
 
     temperature: torch.Tensor
     log_prior: torch.Tensor
+    slip: torch.Tensor
 
     def __init__(self, num_classes: int) -> None:
         super().__init__()
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("log_prior", torch.zeros(num_classes))
+        self.register_buffer("slip", torch.zeros(()))
+        self.register_load_state_dict_pre_hook(_without_slip)
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits if self.training else logits / self.temperature + self.log_prior
+        return logits if self.training else with_slips(logits / self.temperature + self.log_prior, self.slip)
+
+
+def with_slips(logits: torch.Tensor, slip: torch.Tensor) -> torch.Tensor:
+    """Move a share of each class's probability to its neighbours. With a ``slip`` of 0, the logits stay."""
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    steps = (classes[:, None] - classes).abs()
+    odds = (steps == 0).to(logits.dtype) + slip * (steps == 1).to(logits.dtype)
+    moves = (odds / odds.sum(1, keepdim=True)).clamp(min=1e-37).log()
+    return (logits[:, :, None] + moves).logsumexp(1)
+
+
+def _without_slip(_: nn.Module, state: dict[str, torch.Tensor], prefix: str, *__: object) -> None:
+    """Weights of format 1 have none."""
+    state.setdefault(f"{prefix}slip", torch.zeros(()))
 
 
 class GradingNet(nn.Module):

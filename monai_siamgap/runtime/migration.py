@@ -46,7 +46,7 @@ def upgrade_config(stored: Config, installed: Path) -> Config:
 
 def upgrade_settings(stored: dict[str, Any], present: dict[str, Any]) -> dict[str, Any]:
     """A run's recorded settings in today's terms. What format 1 did not record is taken to be as it is now."""
-    known = {"folds": None, "fold": None, "max_grad_norm": None} | stored
+    known = {"folds": None, "fold": None, "max_grad_norm": None, "slip": 0.0} | stored
     if stored["finetune"]:  # it recorded network_def, and built the bundle's network
         known = {name: value for name, value in known.items() if not name.startswith("network_def.")}
     elif "baseline" not in stored:

@@ -11,7 +11,7 @@ from monai_siamgap.runtime.configs import Config
 
 _SECTIONS = ("train", "validate")
 _WHOLE_NUMBERS = {"epochs": 1, "batch_size": 1, "seed": 0, "val_interval": 1, "folds": 2, "fold": 0}
-_NUMBERS = ("learning_rate", "weight_decay", "dropout", "max_grad_norm", "teacher_weight")
+_NUMBERS = ("learning_rate", "weight_decay", "dropout", "max_grad_norm", "teacher_weight", "slip")
 _OPTIONAL = ("folds", "fold", "max_grad_norm")
 _SWITCHES = (
     *("balanced", "finetune", "calibrate", "keep_best", "bfloat16", "half_weights", "check_crops"),

@@ -111,6 +111,8 @@ class Definition:
             raise UserError("frozen_stages would keep random weights; add --finetune true, or a pretrained trunk")
         if "resolution" in asked and get("resolutions"):
             raise UserError("resolutions replaces network_def#resolution; give only --resolutions")
+        if get("slip") and not get("calibrate"):
+            raise UserError("slip is a part of calibration; add --calibrate true")
         if get("keep_best") and get("val_interval") > get("epochs"):
             raise UserError("keep_best needs a validation, and val_interval is above the number of epochs")
 

@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 from sklearn.model_selection import GroupKFold
 
 from monai_siamgap.datasets.ids import identity
+from monai_siamgap.networks.grading import with_slips
 from monai_siamgap.training.intervals import estimate, interval, proportion_limits, widened
 
 RESAMPLES = 2000
@@ -207,19 +208,20 @@ class Predictions:
             "calibration_error": (patients, 0, 1),
         }
 
-    def tempered(self, temperature: float | np.ndarray, log_prior: np.ndarray) -> Self:
-        """What :class:`Calibration` gives at a temperature, if it gave these logits at 1."""
-        return replace(self, logits=(self.logits - log_prior) / temperature + log_prior)
+    def tempered(self, temperature: float | np.ndarray, log_prior: np.ndarray, slip: float = 0.0) -> Self:
+        """What :class:`Calibration` gives at a temperature and a slip, if it gave these logits at 1 and 0."""
+        logits = torch.from_numpy((self.logits - log_prior) / temperature + log_prior)
+        return replace(self, logits=with_slips(logits, torch.tensor(slip)).numpy())
 
-    def best_temperature(self, log_prior: np.ndarray) -> float:
+    def best_temperature(self, log_prior: np.ndarray, slip: float = 0.0) -> float:
         """The temperature of least log-loss. A few knees may make a model less sure, but never surer."""
         bounds = (0.5 if len(self.labels) >= KNEES_TO_CALIBRATE else 1.0, 10.0)
-        return float(minimize_scalar(lambda value: self.tempered(value, log_prior).losses.mean(), bounds=bounds).x)
+        return float(minimize_scalar(lambda it: self.tempered(it, log_prior, slip).losses.mean(), bounds=bounds).x)
 
-    def cross_calibrated(self, log_prior: np.ndarray) -> Self:
+    def cross_calibrated(self, log_prior: np.ndarray, slip: float = 0.0) -> Self:
         """Each fifth of the patients at the temperature fitted to the others."""
         temperatures = np.ones((len(self.labels), 1))
         if (patients := len(set(self.patients))) > 1:
             for others, fold in GroupKFold(min(5, patients)).split(self.logits, groups=self.patients):
-                temperatures[fold] = self[others].best_temperature(log_prior)
-        return self.tempered(temperatures, log_prior)
+                temperatures[fold] = self[others].best_temperature(log_prior, slip)
+        return self.tempered(temperatures, log_prior, slip)

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, predict
-from monai_siamgap.inference import changes, identity
 from monai_siamgap.inference.prediction import merge
+from monai_siamgap.inference.results import changes, identity
 from monai_siamgap.inference.results.identity import content_of, key_of
 from monai_siamgap.inference.results.journal import read_journal
 from tests.inference.support import snapshot

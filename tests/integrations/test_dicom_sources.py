@@ -10,7 +10,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from monai_siamgap import predict
-from monai_siamgap.inference import dicom as writer
+from monai_siamgap.inference.writers import dicom_results as writer
 from tests.inference.support import with_a_missing_knee
 from tests.support import dicom, grey, needs, save
 

@@ -1,9 +1,12 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch import nn
 
 from monai_siamgap import SiameseGAPNet, UserError
+from monai_siamgap.networks.grading import with_slips
 from monai_siamgap.networks.weights import fold_batch_norm
 
 VARIANTS = [
@@ -77,3 +80,11 @@ def test_a_pretrained_trunk_loads_from_a_folder(tmp_path):
 def test_wrong_arguments_are_named(wrong):
     with pytest.raises(UserError, match=next(iter(wrong))):
         SiameseGAPNet(**wrong)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.0, 0.02, 0.1]))
+def test_a_slip_moves_probability_to_the_neighbouring_grades_alone(seed, slip):
+    logits = 5 * torch.randn(4, 5, generator=torch.Generator().manual_seed(seed))
+    moves = torch.eye(5) + slip * (torch.ones(4).diag(1) + torch.ones(4).diag(-1))
+    expected = logits.softmax(1) @ (moves / moves.sum(1, keepdim=True))
+    torch.testing.assert_close(with_slips(logits, torch.tensor(slip)).softmax(1), expected)

@@ -94,10 +94,11 @@ class Calibrate:
     Args:
         validator: an evaluator of the network.
         grades: the KL grade of each class.
+        slip: as in :class:`Calibration`.
     """
 
-    def __init__(self, validator: Engine, grades: list[int]) -> None:
-        self.validator, self.grades = validator, grades
+    def __init__(self, validator: Engine, grades: list[int], slip: float = 0.0) -> None:
+        self.validator, self.grades, self.slip = validator, grades, slip
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._set_prior)
@@ -109,11 +110,13 @@ class Calibrate:
     def _fit_temperature(self, engine: Any) -> None:
         result, calibration = outcome(engine), engine.network.calibration
         predictions, log_prior = result.validated(self.validator, self.grades), calibration.log_prior.cpu().numpy()
-        temperature = predictions.best_temperature(log_prior)
+        temperature = predictions.best_temperature(log_prior, self.slip)
         calibration.temperature.fill_(temperature)
-        crossed = predictions.cross_calibrated(log_prior).intervals()["calibration_error"]
-        result.summary |= {"temperature": round(temperature, 4), "cross_validated_calibration_error": crossed}
-        result.predictions = predictions.tempered(temperature, log_prior)
+        calibration.slip.fill_(self.slip)
+        crossed = predictions.cross_calibrated(log_prior, self.slip).intervals()["calibration_error"]
+        result.summary |= {"temperature": round(temperature, 4), "slip": self.slip}
+        result.summary |= {"cross_validated_calibration_error": crossed}
+        result.predictions = predictions.tempered(temperature, log_prior, self.slip)
         logger.info("The validation knees give a temperature of %.2f, which the metrics below include", temperature)
         if len(predictions.labels) < KNEES_TO_CALIBRATE:
             logger.warning("With only %d validation knees, the probabilities are rough", len(predictions.labels))
