@@ -80,10 +80,10 @@ def plain_rates(limit: float) -> dict[str, tuple[float, float]]:
 
 def subset(dataset: Path, folder: Path, grades: list[int], train: int, val: int) -> Path:
     """Copy knees evenly from a dataset's splits."""
-    for part, count in (("train", train), ("val", val)):
-        records = Cohort(dataset, grades).records(part)
+    for split, count in (("train", train), ("val", val)):
+        records = Cohort(dataset, grades).records(split)
         for record in (records[index * len(records) // count] for index in range(count)):
-            (target := folder / part / str(grades[record["label"]])).mkdir(parents=True, exist_ok=True)
+            (target := folder / split / str(grades[record["label"]])).mkdir(parents=True, exist_ok=True)
             shutil.copy(record["image"], target)
     return folder
 

@@ -136,6 +136,8 @@ def _record(reading: Reading, content: Content, results: Results) -> Entry:
     """Write a file's pictures and DICOM results, and give its entry."""
     key, unwritten = key_of(reading.path), []
     entry = {"key": key, **content._asdict(), "rows": reading.rows()}
+    if not reading.path.is_absolute():
+        entry["base"] = str(Path.cwd())
     if results.request["report"]:
         try:
             entry |= save_pictures(reading, results.folder, key)

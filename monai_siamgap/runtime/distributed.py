@@ -51,6 +51,6 @@ class DataParallel:
         engine.inferer = lambda inputs, _: infer(inputs, parallel)
 
     def _share_buffers(self, engine: Any) -> None:
-        """Batch norm's running statistics part in an epoch's last step; all ranks must validate one network."""
+        """Batch norm's running statistics diverge in an epoch's last step; all ranks must validate one network."""
         for buffer in engine.network.buffers():
             dist.broadcast(buffer, 0)

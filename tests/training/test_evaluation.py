@@ -30,7 +30,7 @@ def test_evaluation_takes_the_test_split_and_agrees_with_grading(run, phantoms, 
         evaluate(run, phantoms, tmp_path)
 
 
-def test_without_a_test_split_it_repeats_the_bundles_own_figures(two_grade_run, phantoms, tmp_path):
+def test_without_a_test_split_it_repeats_the_bundles_own_metrics(two_grade_run, phantoms, tmp_path):
     dataset = shutil.copytree(phantoms, tmp_path / "data", ignore=shutil.ignore_patterns("test"))
     summary = evaluate(two_grade_run, dataset, tmp_path / "out")
     assert (summary["split"], summary["grades"], summary["knees"]) == ("val", [0, 2], 4)
@@ -42,7 +42,7 @@ def test_a_model_is_not_evaluated_on_its_training_knees(run, phantoms, tmp_path)
         evaluate(run, phantoms / "train", tmp_path, split="all")
 
 
-def test_the_shipped_figures_are_those_of_the_shipped_weights(data, tmp_path):
+def test_the_shipped_metrics_are_those_of_the_shipped_weights(data, tmp_path):
     summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val", check_crops=True), Bundle().metadata
     card = (Bundle().root / "docs/README.md").read_text()
     assert summary["knees"] == metadata["validation"]["knees"] == 826
