@@ -74,9 +74,9 @@ def grey(picture):
 
 
 def two_knees(film):
-    """A one-leg film beside its mirror image."""
+    """A film of a left leg, with its mirror image as the right leg."""
     pixels = grey(film)
-    return np.hstack([pixels, pixels[:, ::-1]])
+    return np.hstack([pixels[:, ::-1], pixels])
 
 
 def dicom(pixels, photometric="MONOCHROME2", **tags):

@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.support import read_rows
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_learns_reports_and_says_what_it_is(demo):

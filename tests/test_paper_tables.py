@@ -4,6 +4,8 @@ from mlflow import MlflowClient
 from monai_siamgap import Bundle
 from scripts.paper_tables import main
 
+pytestmark = pytest.mark.slow
+
 
 def test_rows_run_as_nested_mlflow_runs_and_are_not_run_twice(phantoms, tmp_path, capsys):
     arguments = [

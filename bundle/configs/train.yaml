@@ -109,7 +109,11 @@ handlers:
     _target_: monai_siamgap.training.handlers.KeepBest
     _disabled_: $not @keep_best
     validator: "@validate#evaluator"
-  average: {_target_: monai_siamgap.training.handlers.AverageWeights, run: "@training_run", bundles: "@average_with"}
+  average:
+    _target_: monai_siamgap.training.handlers.AverageWeights
+    run: "@training_run"
+    network: "@network"
+    bundles: "@average_with"
   round_to_half: {_target_: monai_siamgap.training.handlers.RoundToHalf, _disabled_: $not @half_weights}
   calibrate:
     _target_: monai_siamgap.training.handlers.Calibrate

@@ -37,7 +37,8 @@ class CropDataset(Dataset):
         first = convert_to_numpy(self[0]["image"]) if len(self) else np.empty((1, CROP_SIZE, CROP_SIZE), np.uint8)
         shape = (len(self), *first.shape)
         crops = np.empty(shape, first.dtype) if self.cache_dir is None else self._on_disk(shape, first.dtype)
-        for index in tqdm(range(len(self)), "Reading knees", unit="knee", leave=False, disable=None):
+        crops[:1] = first
+        for index in tqdm(range(1, len(self)), "Reading knees", unit="knee", leave=False, disable=None):
             crops[index] = convert_to_numpy(self[index]["image"])
         return torch.from_numpy(crops)
 

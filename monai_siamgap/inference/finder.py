@@ -71,10 +71,13 @@ def _findings(file: str, location: Location) -> list[Finding]:
     film, found, second_leg = location
     if not found:
         return [Finding(file, _refusal(ReasonCode.NO_KNEE))]
-    side_by_side = bool(second_leg) or (len(found) == 2 and are_level(found[0].box, found[1].box))
+    side_by_side = len(found) == 2 and are_level(found[0].box, found[1].box)
     knees: list[Sighting | None] = list(found)
     if len(found) == 1 and (second_leg or is_tagged_bilateral(film)):
-        knees.insert(0 if second_leg == "left" or (not second_leg and found[0].fibula == "right") else 1, None)
+        # A leg that only the tag tells of stands opposite the fibula.
+        place = second_leg or {"left": "right", "right": "left"}.get(found[0].fibula, "")
+        knees.insert(0 if place == "left" else 1, None)
+        side_by_side = bool(place)
     legs = [Leg(knee.fibula) if knee else Leg(has_knee=False) for knee in knees]
     findings = []
     for knee, (side, source) in zip(knees, knee_sides(film, Path(file), legs, side_by_side), strict=True):

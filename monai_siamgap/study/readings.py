@@ -51,7 +51,7 @@ def add_reading(folder: Path, reading: ReaderGrade) -> None:
     with FileLock(folder / ".readings.lock"), (folder / READINGS).open("a+b") as stream:
         stream.seek(0)
         stream.truncate(whole := stream.read().rfind(b"\n") + 1)  # a line that a kill cut short was never confirmed
-        csv.writer(text := io.StringIO()).writerows([COLUMNS][: not whole] + [to_cells(astuple(reading))])
+        csv.writer(text := io.StringIO()).writerows([*([] if whole else [COLUMNS]), to_cells(astuple(reading))])
         stream.write(text.getvalue().encode())
         stream.flush()
         os.fsync(stream.fileno())

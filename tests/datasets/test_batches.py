@@ -19,7 +19,7 @@ def numbered(reads, cache_dir=None):
 
 def epoch(batches, number):
     batches.set_epoch(number)
-    batches.transform = lambda crops: crops[:, 0, 0, 0]
+    batches.inputs = lambda crops: crops[:, 0, 0, 0]
     drawn = list(batches)
     assert len(drawn) == len(batches)
     return (torch.cat([batch[key] for batch in drawn]).tolist() for key in ("image", "label"))

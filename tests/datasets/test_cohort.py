@@ -81,8 +81,8 @@ def test_a_made_split_keeps_patients_whole_and_grades_at_seven_one_two(patients,
     assert len({(knee.patient, knee.split) for knee in split}) == len(patients)
     for grade, total in Counter(knee.grade for knee in knees).items():
         counts = Counter(knee.split for knee in split if knee.grade == grade)
-        for split, share in {"train": 0.7, "val": 0.1, "test": 0.2}.items():
-            assert abs(counts[split] - share * total) <= 4
+        for name, share in {"train": 0.7, "val": 0.1, "test": 0.2}.items():
+            assert abs(counts[name] - share * total) <= 4
     random.shuffle(knees)
     assert set(split_knees(knees)) == set(split)
 

@@ -40,6 +40,7 @@ def test_a_batch_of_maps_equals_autograd_knee_by_knee(trunk, stage):
 
 
 @pytest.mark.parametrize("on_left", [True, False])
+@pytest.mark.slow
 def test_the_map_peaks_on_the_planted_osteophyte(demo, on_left):
     explain, random = KneeGradCAM(Bundle(demo[0] / "training").network()), np.random.default_rng(5)
     for _ in range(6):

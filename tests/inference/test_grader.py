@@ -8,7 +8,7 @@ from scripts.measure_locator import Survey
 from tests.radiographs.formats import FORMATS
 from tests.support import dicom, grey, probabilities, rows_by, save, two_knees
 
-JPEG_98_LARGEST = 0.15  # as the model card gives it
+JPEG_98_LARGEST = 0.152  # as the model card gives it
 
 
 def graded(grader, pixels, tmp_path):
@@ -21,6 +21,7 @@ def box_of(row):
 
 
 @pytest.mark.parametrize("kind", ["crop", "film"])
+@pytest.mark.slow
 def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops, whole_film, tmp_path, kind):
     pixels = grey(crops[4] if kind == "crop" else whole_film)
     expected = probabilities(graded(grader, pixels, tmp_path))
@@ -57,6 +58,7 @@ def test_margins_a_long_leg_and_oblong_pixels_leave_the_box_on_the_joint(grader,
     assert box_of(oblong).scaled(0.5, 1).overlap(box_of(plain)) > 0.9
 
 
+@pytest.mark.slow
 def test_beside_a_replaced_knee_the_other_is_graded(grader, data, tmp_path):
     films = [Image.open(path).convert("L") for path in sorted(data.glob("views/replaced/*"))]
     found = [graded(grader, np.asarray(film.resize((2 * film.width, 2 * film.height))), tmp_path) for film in films]
@@ -95,6 +97,7 @@ def test_anatomy_tells_a_mistagged_pair_from_one_knee_twice(grader, pair, tmp_pa
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
+@pytest.mark.slow
 def test_a_turned_film_or_crop_is_graded_upright(grader, whole_film, crops, tmp_path, turns):
     for pixels in map(grey, (whole_film, crops[5])):
         (upright,), (turned,) = (graded(grader, np.rot90(pixels, by), tmp_path) for by in (0, turns))
@@ -114,6 +117,7 @@ def test_a_small_knee_is_refused(grader, crops, tmp_path):
     assert "too small" in row["reason"]
 
 
+@pytest.mark.slow
 def test_noise_text_and_photographs_show_no_knee(grader, tmp_path):
     random, letter = np.random.default_rng(0), Image.new("L", (700, 900), 255)
     ImageDraw.Draw(letter).text((30, 30), "Dear colleague, the left knee shows\n" * 20, font_size=34)
@@ -122,6 +126,7 @@ def test_noise_text_and_photographs_show_no_knee(grader, tmp_path):
         assert [row["reason"][:13] for row in graded(grader, pixels, tmp_path)] == ["no knee found"]
 
 
+@pytest.mark.slow
 def test_the_locator_keeps_its_measured_rates(grader, data):
     floors = {
         "whole films with one knee graded": 0.97,

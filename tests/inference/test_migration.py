@@ -20,6 +20,7 @@ from monai_siamgap.inference.results.journal import JOURNAL, read_journal
 from tests.inference.support import snapshot
 from tests.support import read_rows
 
+pytestmark = pytest.mark.slow
 SCRIPT = """
 from monai_siamgap import Grader, predict
 grader = Grader(locate=False)

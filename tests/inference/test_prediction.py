@@ -36,7 +36,7 @@ def table(folder):
 
 def test_the_table_has_a_row_for_every_file_and_keeps_names_as_text(quick, films, tmp_path):
     knee = next(tmp_path.glob("films/0/*"))
-    for name in ("films/1/same_L.png", "films/2/same_L.png", "=1+1.png"):
+    for name in ("films/1/17_L.png", "films/2/17_L.png", "=1+1.png"):
         shutil.copy(knee, name)
     (tmp_path / "films/0/broken.png").write_bytes(b"junk")
     (tmp_path / "films/.DS_Store").write_bytes(b"junk")
@@ -57,7 +57,7 @@ def test_the_table_has_a_row_for_every_file_and_keeps_names_as_text(quick, films
     assert int(rows["'=1+1.png"]["grade"]) == p.index(max(p))
     assert float(rows["'=1+1.png"]["p_oa"]) == pytest.approx(sum(p[2:]), abs=1e-5)
     assert float(rows["'=1+1.png"]["p_early_oa"]) == pytest.approx(p[2] / (p[0] + p[2]), abs=1e-5)
-    assert rows["films/1/same_L.png"]["side"] == rows["films/2/same_L.png"]["side"] == "L"
+    assert rows["films/1/17_L.png"]["side"] == rows["films/2/17_L.png"]["side"] == "L"
     assert len(list(tmp_path.glob("films/results/report_files/*-map.jpg"))) == 13
     assert all(path.read_bytes() == content for path, content in before.items())
     assert predict("films", "elsewhere", quick, report=False).graded == 12  # earlier results are no input
@@ -74,6 +74,7 @@ def test_a_run_cut_off_in_any_line_continues(quick, films, tmp_path, journal_kep
     assert [row["file"] for row in table("out")] == whole
 
 
+@pytest.mark.slow
 def test_a_killed_command_continues(run, phantoms, tmp_path):
     for copy in range(8):
         shutil.copytree(phantoms, tmp_path / f"films/{copy}")

@@ -8,6 +8,8 @@ import pytest
 from monai_siamgap import Bundle, Grader
 from tests.support import Manual, needs, rows_by
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("retrained", [False, True])
 def test_the_application_grades_a_mixed_study_as_predict_does(study, tmp_path, request, retrained):

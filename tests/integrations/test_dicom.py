@@ -32,6 +32,7 @@ def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
     assert (again.graded, again.refused) == (0, 2)
 
 
+@pytest.mark.slow
 def test_orthanc_stores_the_results_in_the_sources_study(study, grader, tmp_path):
     orthanc = needs(shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin"), "Orthanc")
     manual = Manual("dicom.md", tmp_path)

@@ -8,6 +8,8 @@ from monai_siamgap import Bundle
 from monai_siamgap.transforms import CutPatchPair, StandardizeCrop
 from tests.support import Manual, grey
 
+pytestmark = pytest.mark.slow
+
 
 @torch.no_grad()
 def test_exports_agree_with_pytorch_at_any_batch_size(phantoms, tmp_path):

@@ -13,6 +13,8 @@ from monai_siamgap import Bundle
 from monai_siamgap.inference.finding import lead
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def manual(tmp_path):

@@ -8,6 +8,8 @@ from monai_siamgap import Grader
 from tests.support import Manual, probabilities, rows_by, wait_for
 from tests.training.test_training import tracked
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def manual(run, tmp_path):

@@ -30,6 +30,7 @@ def test_a_backbone_is_pooled_over_four_stages_and_explained(trunk, width):
     assert maps.shape == (2, 1, 299, 299)
 
 
+@pytest.mark.slow
 def test_a_trunk_given_by_its_target_trains_and_grades(phantoms, tmp_path):
     trunk = {"_target_": "EfficientNetBN", "model_name": "efficientnet-b0", "pretrained": False}
     run = train(phantoms, tmp_path, epochs=1, resolutions=64, **{"network_def#trunk": trunk})
@@ -39,6 +40,7 @@ def test_a_trunk_given_by_its_target_trains_and_grades(phantoms, tmp_path):
     assert probabilities(graded) == pytest.approx(probabilities(rows), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_timms_models_are_trunks_and_our_efficientnet_is_timms():
     python = needs(os.environ.get("SIAMGAP_LABEL_PYTHON"), "SIAMGAP_LABEL_PYTHON, a Python with torchvision and timm")
     script = """

@@ -7,6 +7,7 @@ from scripts.paper_tables import TABLE_IV
 
 
 @pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.slow
 def test_a_baseline_has_the_papers_size_and_trains_a_step(name):
     torch.manual_seed(0)
     network = BaselineNet(name, resolution=64 if name == "tiulpin" else 16)

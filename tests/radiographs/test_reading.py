@@ -206,6 +206,7 @@ def test_a_box_on_a_turned_film_is_found_again_in_the_file(first, second):
     assert np.array_equal(np.rot90(film.as_stored(box).of(PIXELS), film.turns), box.of(film.pixels))
 
 
+@pytest.mark.slow
 def test_monai_labels_environment_reads_every_format_alike(tmp_path):
     python = needs(os.environ.get("SIAMGAP_LABEL_PYTHON"), "SIAMGAP_LABEL_PYTHON, a Python with MONAI Label")
     for name, write in FORMATS.items():

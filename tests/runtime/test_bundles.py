@@ -56,6 +56,7 @@ def test_a_trained_bundle_tells_the_truth_about_itself(two_grade_run):
     assert bundle.metadata["validation"]["knees"] == 4
 
 
+@pytest.mark.slow
 def test_each_config_uses_the_weights_of_its_own_bundle(two_grade_run, crops, tmp_path):
     seen = []
     for name, bundle in {"shipped": Bundle(), "trained": Bundle(two_grade_run)}.items():
@@ -106,6 +107,7 @@ def test_a_wrong_setting_is_refused(phantoms, tmp_path, overrides, message):
         train(phantoms, tmp_path, **overrides)
 
 
+@pytest.mark.slow
 def test_a_users_error_ends_in_a_line_that_names_it(tmp_path):
     command = bundle_command("training", CONFIGS / "train.yaml", dataset_dir="nowhere")
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -114,6 +116,7 @@ def test_a_users_error_ends_in_a_line_that_names_it(tmp_path):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_wheel_carries_all_that_the_package_needs(tmp_path):
     ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "siamgap-*", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)

@@ -40,6 +40,7 @@ class HostReads(TorchFunctionMode):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("overlay", ["paper.yaml", "distill.yaml"])
+@pytest.mark.slow
 def test_a_step_stays_on_its_device_and_waits_for_nothing(device, overlay, run, phantoms, tmp_path):
     files = [str(CONFIGS / name) for name in ("train.yaml", overlay)]
     settings = QUICK | {"device": device, "batch_size": 2} | ({"teachers": str(run)} if "distill" in overlay else {})

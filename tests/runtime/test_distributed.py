@@ -10,6 +10,8 @@ from monai_siamgap.workflow import run_config
 from tests.support import CONFIGS, QUICK, bundle_command, on_loopback_only, probabilities, read_rows, same_weights
 from tests.training.test_training import tracked
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_processes_train_one_network(phantoms, tmp_path):
     """An overlay has each rank save its own weights and batches."""

@@ -13,10 +13,11 @@ from monai_siamgap import Bundle, Grader, UserError
 from monai_siamgap.cli import main
 from monai_siamgap.training.comparison import compare
 from monai_siamgap.workflow import run_config
-from tests.support import QUICK, bundle_command, probabilities, read_rows, rows_by, train, weights_of
+from tests.support import QUICK, bundle_command, probabilities, read_rows, rows_by, train
 from tests.training.test_evaluation import evaluate
 from tests.training.test_training import tracked
 
+pytestmark = pytest.mark.slow
 SCRIPT = """
 import sys, torch
 from monai_siamgap import Bundle, Grader, predict
@@ -97,7 +98,9 @@ def test_a_killed_run_continues_to_the_weights_that_it_would_have_had(
     with pytest.raises(UserError, match="holds a run with"):
         train(phantoms, folder, bundle=bundle, keep_best=True, **{"network_def#pooling": "max"})
     train(phantoms, folder, bundle=bundle, keep_best=True)
-    torch.testing.assert_close(weights_of(folder), weights_of(written / "finished"), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        *(Bundle(it).network().state_dict() for it in (folder, written / "finished")), atol=1e-4, rtol=1e-3
+    )
     assert tracked(folder)[1].info.status == "FINISHED"
 
 

@@ -43,6 +43,7 @@ def test_every_route_follows_the_transform_that_a_training_validated_with(gamma_
     assert found == pytest.approx(by_hand(gamma_run, crops[:1], gamma=4), abs=2e-5)
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_bundles_transform(gamma_run, phantoms, tmp_path):
     tuned = train(phantoms, tmp_path, bundle=gamma_run, finetune=True, epochs=1)
     assert Bundle(tuned).crop_steps() == Bundle(gamma_run).crop_steps() != Bundle().crop_steps()
@@ -85,6 +86,7 @@ def test_any_part_can_be_built_after_initialize(phantoms, tmp_path):
     assert workflow.parser.get_parsed_content("training_run").settings["epochs"] == 2
 
 
+@pytest.mark.slow
 def test_importing_changes_no_global_state():
     script = """
 import importlib, logging, os, pkgutil, sys, monai, highdicom, matplotlib.figure, sklearn.metrics, torch

@@ -29,6 +29,7 @@ def test_folds_keep_patients_whole_and_validate_each_once(phantoms, tmp_path):
     assert Cohort(phantoms, folds=3, fold=1).records("test") == Cohort(phantoms).records("test")
 
 
+@pytest.mark.slow
 def test_the_last_fold_pools_them_all(phantoms, tmp_path):
     settings = {"epochs": 1, "folds": 2, "handlers#mlflow#_disabled_": True}
     first = train(phantoms, tmp_path / "one", fold=1, **settings)

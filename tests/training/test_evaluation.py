@@ -42,6 +42,7 @@ def test_a_model_is_not_evaluated_on_its_training_knees(run, phantoms, tmp_path)
         evaluate(run, phantoms / "train", tmp_path, split="all")
 
 
+@pytest.mark.slow
 def test_the_shipped_metrics_are_those_of_the_shipped_weights(data, tmp_path):
     summary, metadata = evaluate(None, data / "oai-crops", tmp_path, split="val", check_crops=True), Bundle().metadata
     card = (Bundle().root / "docs/README.md").read_text()

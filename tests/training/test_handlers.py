@@ -34,6 +34,7 @@ def without(*names):
     return {f"handlers#{name}#_disabled_": True for name in names}
 
 
+@pytest.mark.slow
 def test_stock_handlers_and_metrics_change_nothing_and_reach_mlflow(run, phantoms, tmp_path):
     (overlay := tmp_path / "stock.json").write_text(json.dumps(STOCK))
     folder = train(phantoms, tmp_path / "run", overlay)
@@ -43,6 +44,7 @@ def test_stock_handlers_and_metrics_change_nothing_and_reach_mlflow(run, phantom
     assert same_weights(weights_of(folder), weights_of(run))
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_other_handlers(phantoms, tmp_path):
     killer = {"_target_": f"{__name__}.FailInSecondEpoch"}
     (tmp_path / "kill.json").write_text(json.dumps({"+train#handlers": [killer]}))
@@ -56,6 +58,7 @@ def test_a_run_resumes_with_other_handlers(phantoms, tmp_path):
 @pytest.mark.parametrize(
     "removed", [OURS[::2], OURS[1::2], [name for name in OURS if name not in ("export", "mlflow")]]
 )
+@pytest.mark.slow
 def test_any_of_our_handlers_can_be_removed(removed, phantoms, tmp_path):
     train(phantoms, tmp_path, epochs=1, keep_best=True, **without(*removed), **{"validate#handlers": []})
     assert json.loads((tmp_path / "run.json").read_text())["finished"]

@@ -21,7 +21,7 @@ def calibrated(seed, knees=200):
 
 
 @given(st.integers(0, 10_000))
-def test_the_figures_are_scikit_learns(seed):
+def test_the_metrics_are_scikit_learns(seed):
     it = calibrated(seed)
     graded, p = it.logits.argmax(1), it.probabilities
     early = np.isin(it.labels, (0, 2))

@@ -38,11 +38,13 @@ def tracked(folder):
     return client, run
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_weights(run, phantoms, tmp_path):
     assert same_weights(weights_of(run), weights_of(train(phantoms, tmp_path / "same")))
     assert not same_weights(weights_of(run), weights_of(train(phantoms, tmp_path / "other", seed=1)))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(phantoms, tmp_path):
     settings = QUICK | {"epochs": 8, "resolutions": "16,24", "keep_best": True}
     folder = tmp_path / "killed"
@@ -164,6 +166,7 @@ def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, 
     assert Bundle().weights.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_frozen_stage_keeps_its_weights_and_its_batch_norm(run, phantoms, tmp_path):
     tuned = train(phantoms, tmp_path, bundle=run, finetune=True, epochs=1, **{"network#frozen_stages": 1})
     before, after = (Bundle(it).network().stages for it in (run, tuned))
@@ -171,6 +174,7 @@ def test_a_frozen_stage_keeps_its_weights_and_its_batch_norm(run, phantoms, tmp_
     assert kept == [True, False, False, False]
 
 
+@pytest.mark.slow
 def test_fine_tunings_from_one_start_are_averaged(run, two_grade_run, phantoms, tmp_path):
     settings = {"bundle": run, "finetune": True, "epochs": 1}
     alone = train(phantoms, tmp_path / "alone", **settings)
@@ -201,6 +205,7 @@ def test_the_ranked_score_costs_more_the_further_a_grade_is_off(grade):
     assert added == pytest.approx([abs(grade - called) for called in range(5)], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_path, monkeypatch):
     teacher = Bundle(train(phantoms, tmp_path, "teacher.yaml", epochs=1, resolutions=32))
     assert teacher.weights.stat().st_size < 25e6
@@ -211,6 +216,7 @@ def test_a_teacher_trains_from_the_hub_and_then_needs_no_network(phantoms, tmp_p
     assert teacher.network().trunk == "resnet18"
 
 
+@pytest.mark.slow
 def test_the_shipped_recipe_runs_from_nothing(phantoms, tmp_path):
     teacher = train(phantoms, tmp_path / "teacher", "whole_joint.yaml", epochs=1, resolutions=32)
     knee, mirrored = next(phantoms.glob("test/2/*")), tmp_path / "mirrored.png"
@@ -225,6 +231,7 @@ def test_the_shipped_recipe_runs_from_nothing(phantoms, tmp_path):
     assert str(teacher) not in json.dumps(student.metadata)
 
 
+@pytest.mark.slow
 def test_images_that_are_no_crops_are_listed_and_too_many_stop_the_run(data, whole_film, tmp_path):
     for split, count in (("train", 8), ("val", 3)):
         for grade in (0, 2):

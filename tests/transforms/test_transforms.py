@@ -92,6 +92,7 @@ def test_compression_does_what_a_real_jpeg_file_does(quality, coarseness):
     assert (ours - real).std() < 0.4 * (pixels - real).std()
 
 
+@pytest.mark.slow
 def test_the_negatives_among_the_real_training_crops_are_found(data):
     files = sorted((data / "oai-crops/train").glob("*/*"))
     assert sum(bool(is_negative(torch.tensor(grey(file)).float()[None, None])) for file in files) == 70

@@ -9,6 +9,7 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.weights import mean_weights
 from monai_siamgap.runtime.bundles import open_bundles
 from monai_siamgap.training.handlers.outcome import outcome
@@ -60,15 +61,15 @@ class KeepBest:
 class AverageWeights:
     """Ends a fine-tuning with the mean of its weights and those of other ``bundles`` from the same start."""
 
-    def __init__(self, run: Run, bundles: Sequence[str] | str) -> None:
-        self.run, self.bundles = run, open_bundles(bundles)
+    def __init__(self, run: Run, network: GradingNet, bundles: Sequence[str] | str) -> None:
+        self.bundles = open_bundles(bundles)
         if self.bundles and not run.definition.finetune:
             raise UserError("average_with needs --finetune true: only networks from one start can be averaged")
-
-    def attach(self, engine: Any) -> None:
         for bundle in self.bundles:
-            if bundle.grades != self.run.cohort.grades or bundle.network().arguments() != engine.network.arguments():
+            if bundle.grades != run.cohort.grades or bundle.network().arguments() != network.arguments():
                 raise UserError(f"{bundle.root} has other grades or another network, so it cannot be averaged in")
+
+    def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.COMPLETED, self._average)
 
     def _average(self, engine: Any) -> None:
