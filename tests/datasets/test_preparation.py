@@ -62,7 +62,7 @@ def test_a_plain_table_makes_a_dataset_that_trains_on_the_same_pixels(crops, tmp
 
 def test_no_knee_gets_a_grade_by_a_guess(crops, whole_film, tmp_path):
     (films := tmp_path / "films").mkdir()
-    for name, crop in zip(("1_R", "2", "3_R", "3_R_again_R", "4_L"), crops, strict=False):
+    for name, crop in zip(("1_R", "2", "3_R", "3_right_again", "4_L"), crops, strict=False):
         shutil.copy(crop, films / f"{name}.webp")
     Image.fromarray(two_knees(whole_film)).save(films / "5.png")
     (tmp_path / "table.csv").write_text("id,side,grade\n1,R,0\n2,R,1\n3,R,2\n4,R,3\n5,,4\n")
