@@ -23,9 +23,10 @@ COLUMNS = (
     *PROBABILITY_COLUMNS,
     *Box._fields,
     "reason_code",
+    "second_look",
 )
-UNCERTAIN_BELOW = 0.2
-"""A knee needs a second look if its two likeliest grades differ by less than this in probability."""
+SURE_FROM = 0.7
+"""A knee needs a second look if its grade's probability is under this; see ``scripts/measure_second_look.py``."""
 
 
 @dataclass
@@ -96,8 +97,13 @@ class Reading:
             if it.box and self.film:
                 edges = it.box.within(self.film.frame)
                 row |= {name: round(edge) for name, edge in edges._asdict().items()}
-            rows.append(row)
+            rows.append(row | {"second_look": second_look(row)})
         return rows
+
+
+def second_look(row: dict[str, Any]) -> int:
+    """1 if a reader should check a row's grade, else 0. A refused row has no grade to check."""
+    return int(row["grade"] is not None and row[f"p_kl{row['grade']}"] < SURE_FROM)
 
 
 def lead(row: dict[str, Any]) -> float:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, predict
 from monai_siamgap.inference.prediction import merge
-from monai_siamgap.inference.results.format_1 import _CODES
+from monai_siamgap.inference.results.format_1 import _CODES, upgrade_entry
 from monai_siamgap.inference.results.identity import key_of
 from monai_siamgap.inference.results.journal import JOURNAL, read_journal
 from tests.inference.support import snapshot
@@ -87,6 +87,11 @@ def test_a_finished_folder_keeps_its_rows_and_gains_codes(own, out, monkeypatch)
     before = snapshot(out)
     predict("films", out, own)
     assert snapshot(out) == before
+
+
+def test_old_rows_gain_the_second_look():
+    rows = [{"reason": "", "grade": 2, "p_kl2": p} for p in (0.6, 0.8)] + [{"reason": "no permission", "grade": None}]
+    assert [row["second_look"] for row in upgrade_entry({"rows": rows}, 0)["rows"]] == [1, 0, 0]
 
 
 def test_a_folder_killed_in_a_line_or_in_a_picture_continues(own, out):

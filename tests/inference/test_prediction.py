@@ -16,6 +16,7 @@ from tests.support import SIAMGAP, dicom, grey, probabilities, read_rows, save, 
 
 HEADER = (
     "file,status,reason,side,side_source,grade,p_kl0,p_kl1,p_kl2,p_kl3,p_kl4,p_oa,p_early_oa,x0,y0,x1,y1,reason_code"
+    ",second_look"
 )
 
 
@@ -51,10 +52,12 @@ def test_the_table_has_a_row_for_every_file_and_keeps_names_as_text(quick, films
         "refused",
         rows["films/0/broken.png"]["reason"],
         "unsupported",
+        "0",
         "",
     }
     p = [float(rows["'=1+1.png"][f"p_kl{grade}"]) for grade in range(5)]
     assert int(rows["'=1+1.png"]["grade"]) == p.index(max(p))
+    assert rows["'=1+1.png"]["second_look"] == str(int(max(p) < 0.7))
     assert float(rows["'=1+1.png"]["p_oa"]) == pytest.approx(sum(p[2:]), abs=1e-5)
     assert float(rows["'=1+1.png"]["p_early_oa"]) == pytest.approx(p[2] / (p[0] + p[2]), abs=1e-5)
     assert rows["films/1/17_L.png"]["side"] == rows["films/2/17_L.png"]["side"] == "L"

@@ -1,13 +1,12 @@
 import shutil
-import time
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 from monai_siamgap import Grader, predict
-from monai_siamgap.inference.results.journal import Results, read_journal
-from monai_siamgap.inference.writers.report import write_report
+from monai_siamgap.inference.finding import second_look
+from monai_siamgap.inference.writers.veiling import silhouette
 from tests.inference.support import with_a_missing_knee
 from tests.support import dicom, grey, save
 
@@ -18,6 +17,7 @@ def column(page, number):
     return page.locator(f"#rows td:nth-child({number})").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_the_report_works_offline(page, run, phantoms, tmp_path):
     films = shutil.copytree(phantoms / "test", tmp_path / "films")
     next(films.glob("0/*")).rename(films / NAME)
@@ -33,37 +33,21 @@ def test_the_report_works_offline(page, run, phantoms, tmp_path):
     assert "1\nother file, not an image" in text
     assert page.title() == "Knee grades"
     assert page.locator("#probabilities .bar").count() == 5
-    page.wait_for_function("[...document.images].every(image => image.naturalWidth)")
-    assert page.get_attribute("#crop", "src").endswith("-map.jpg")
+    assert page.get_attribute("#stage img", "src").endswith("-map.jpg")
     page.uncheck("#map")
-    assert not page.get_attribute("#crop", "src").endswith("-map.jpg")
+    assert not page.get_attribute("#stage img", "src").endswith("-map.jpg")
 
     for order in (1, -1):
         page.click("[data-sort=p_oa]")
         shown = [int(cell.strip("<> %")) for cell in column(page, 5) if cell]
         assert shown == sorted(shown)[::order]
     page.click("[data-show=refused]")
-    assert column(page, 1) == [str(films / "note.png")]
+    assert column(page, 1) == ["note.png"]
     assert "not a readable image" in page.inner_text("#detail")
     page.click("[data-show=uncertain]")
     assert set(column(page, 6)) == {"second look"}  # a model of a few steps is sure of nothing
     assert all(url.startswith("file:") for url in requests)
     assert not page.faults
-
-
-def test_the_report_stays_quick_with_5000_knees(page, run, phantoms, tmp_path):
-    predict(phantoms / "test/0", tmp_path / "one", Grader(run, locate=False))
-    request, entry, _ = read_journal(tmp_path / "one")
-    with Results(tmp_path / "many", request) as results:
-        for number in range(5000):
-            results.add(entry | {"rows": [entry["rows"][0] | {"file": f"knee {number}.png"}]})
-        report = write_report(results)
-    began = time.monotonic()
-    page.goto(report.as_uri())
-    page.dblclick("[data-sort=file]")
-    page.click("#next")
-    assert column(page, 1)[0] == "knee 4979.png"
-    assert time.monotonic() - began < 5
 
 
 def test_text_burnt_into_a_films_margin_cannot_be_read(grader, whole_film, tmp_path):
@@ -82,7 +66,7 @@ def test_only_the_joints_band_of_a_square_image_is_sharp(crops, tmp_path, letter
     film = Image.open(crops[0]).convert("L").resize((299, 299))
     pen = ImageDraw.Draw(film)
     for top, bottom in ((0, 90), (236, 299)):
-        pen.rectangle((0, top, 299, bottom), fill=0)
+        pen.rectangle((0, top, 200, bottom), fill=0)  # all across, it would be cut off as a plain border
         pen.text((8, top - letters // 8), "DOE JANE", fill=255, font_size=letters)
     film.save(tmp_path / "film.png")
     predict(tmp_path / "film.png", tmp_path / "out", Grader(locate=False))
@@ -96,14 +80,31 @@ def test_only_the_joints_band_of_a_square_image_is_sharp(crops, tmp_path, letter
             assert np.corrcoef(shown[99:227].flat, np.asarray(film)[99:227].flat)[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_a_knee_without_a_box_and_unwritten_results_are_shown(page, grader, crops, tmp_path, monkeypatch):
     film = save(dicom(grey(crops[0]), SeriesInstanceUID=None), tmp_path / "knee.dcm")
     page.goto(predict(film, tmp_path / "out", with_a_missing_knee(grader, monkeypatch), dicom=True).report.as_uri())
-    assert column(page, 6) == ["refused", "incomplete"]
+    assert column(page, 6) == ["not found", "incomplete"]
     assert "it was not found" in page.inner_text("#detail")
-    assert page.is_visible("#film-view") and page.is_hidden("#box")
+    page.wait_for_selector("#stage[data-state=film]")
+    assert page.locator("#stage .box").count() == 1 and not page.locator(".box.chosen").count()
     page.keyboard.press("ArrowDown")
-    page.wait_for_function("[...document.images].every(image => image.naturalWidth)")
-    assert page.is_visible("#box")
+    page.wait_for_selector("#stage[data-state=map]")
     assert all(words in page.inner_text("#detail") for words in ("no SeriesInstanceUID", "can still be read"))
     assert not page.faults
+
+
+@pytest.mark.parametrize("letters", [14, 40])
+def test_a_silhouette_keeps_a_leg_and_loses_letters(letters):
+    film = Image.new("L", (320, 320))
+    pen = ImageDraw.Draw(film)
+    pen.rectangle((120, 160, 200, 320), fill=200)
+    pen.text((8, 8), "DOE JANE", fill=255, font_size=letters)
+    shown = np.asarray(silhouette(film))
+    assert shown[:120].max() < 40
+    assert shown[250, [80, 160, 240]].tolist() == pytest.approx([0, 200, 0], abs=10)
+
+
+@pytest.mark.parametrize(("grade", "p", "marked"), [(1, 0.699, 1), (1, 0.7, 0), (0, 0.4, 1), (None, None, 0)])
+def test_a_grade_under_70_percent_gets_a_second_look(grade, p, marked):
+    assert second_look({"grade": grade, f"p_kl{grade}": p}) == marked

@@ -1,7 +1,7 @@
 """Results folders of format 1, which release 0.1.0 wrote.
 
-Their rows have no ``reason_code``. They know a file by its size and time alone, and a model by ``model.pt`` alone.
-Their pictures are sharp in all of a knee's box.
+Their rows have no ``reason_code`` or ``second_look``. They know a file by its size and time alone, and a model by
+``model.pt`` alone. Their pictures are sharp in all of a knee's box.
 """
 
 import io
@@ -9,10 +9,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from monai_siamgap.errors import ReasonCode
+from monai_siamgap.inference.drawing import show_film
+from monai_siamgap.inference.finding import second_look
+from monai_siamgap.inference.results.folder import PICTURES
 from monai_siamgap.inference.writers.veiling import save_jpeg, veil, veil_crop
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.boxes import Box
 
 FORMAT_1_COLUMNS = (
     *("file", "status", "reason", "side", "side_source", "grade"),
@@ -56,7 +62,7 @@ def upgrade_request(request: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_entry(entry: dict[str, Any], written_ns: int) -> dict[str, Any]:
     """A later line in format 2, from a journal that was last written at some time. It has no digest yet."""
-    rows = [row | {"reason_code": reason_code(row["reason"])} for row in entry["rows"]]
+    rows = [row | {"reason_code": reason_code(row["reason"]), "second_look": second_look(row)} for row in entry["rows"]]
     return entry | {"rows": rows, "digest": None, "written_ns": written_ns}
 
 
@@ -73,6 +79,22 @@ def looks_the_same(entry: dict[str, Any], stamp: list[int]) -> bool:
 def is_untouched(entry: dict[str, Any], stamp: list[int]) -> bool:
     """Whether a file is still the one of an entry without a digest, and no other was put there with the same time."""
     return looks_the_same(entry, stamp) and stamp[2] <= entry["written_ns"]
+
+
+def fits_picture(entry: dict[str, Any], film: Radiograph, folder: Path) -> bool:
+    """Whether a film has the first knee that an unconverted folder's report shows for an entry, if that shows one."""
+    path, row = folder / PICTURES / f"{entry['key']}.jpg", entry["rows"][0]
+    if row["x0"] is None:
+        return True
+    box, (height, width) = Box(*(row[edge] for edge in Box._fields)), film.pixels.shape
+    try:
+        then = Image.open(path).convert("L")
+    except OSError:  # there is no report, or a full disk cut the picture short
+        return True
+    inner = box.part(0.1, 0.1, 0.9, 0.9).scaled(then.width / width, then.height / height)
+    now = show_film(film, box, max(then.size)).resize(then.size)
+    knees = [np.asarray(it.resize((32, 32), Image.Resampling.BOX, inner)).ravel() for it in (then, now)]
+    return bool(abs(np.corrcoef(knees)[0, 1]) > 0.98)
 
 
 def upgrade_pictures(attachments: Iterable[Path]) -> bool:

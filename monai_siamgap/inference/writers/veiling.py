@@ -13,6 +13,7 @@ from monai_siamgap.transforms import CROP_SIZE
 from monai_siamgap.transforms.patches import PATCH_SIZE, paste
 
 _CELLS = 7  # along a picture's longer side; a letter needs about five each way to be read
+_SILHOUETTE_CELLS = 20
 _BAND = paste(torch.ones(2, PATCH_SIZE, PATCH_SIZE))[0, :, 0].nonzero().flatten().tolist()
 
 
@@ -24,7 +25,7 @@ def joint_band(knee: Box) -> Box:
 def veil(picture: Image.Image, knees: Iterable[Box]) -> Image.Image:
     """Keep the joints' bands, and average the rest over a few cells: unlike a plain blur, that cannot be undone."""
     cell = max(picture.size) / _CELLS
-    coarse = picture.resize([max(round(length / cell), 1) for length in picture.size], Image.Resampling.BOX)
+    coarse = _shrunk(picture, _CELLS)
     veiled = coarse.resize(picture.size, Image.Resampling.BICUBIC).filter(ImageFilter.GaussianBlur(cell / 8))
     for knee in knees:
         x0, y0, x1, y1 = map(round, joint_band(knee).within(Box(0, 0, *picture.size)))
@@ -35,6 +36,20 @@ def veil(picture: Image.Image, knees: Iterable[Box]) -> Image.Image:
 def veil_crop(crop: Image.Image) -> Image.Image:
     """:func:`veil` for a picture that is one knee's box."""
     return veil(crop, [Box(0, 0, *crop.size)])
+
+
+def silhouette(picture: Image.Image) -> Image.Image:
+    """A film in which no knee was found, as shapes alone: enough to tell a leg from a chest.
+
+    A median wipes out the strokes of letters, even large ones, and what is left is averaged over cells.
+    """
+    small = _shrunk(picture, 96).filter(ImageFilter.MedianFilter(9))
+    return _shrunk(small, _SILHOUETTE_CELLS).resize(picture.size, Image.Resampling.BICUBIC)
+
+
+def _shrunk(picture: Image.Image, cells: int) -> Image.Image:
+    size = [max(round(length * cells / max(picture.size)), 1) for length in picture.size]
+    return picture.resize(size, Image.Resampling.BOX)
 
 
 def save_jpeg(picture: Image.Image, path: Path, quality: int) -> None:

@@ -1,0 +1,55 @@
+// The panel of the chosen row.
+const panel = { id: null, wholeFilm: false };
+
+function describe(row) {
+  if (panel.id !== row.id) {
+    Object.assign(panel, { id: row.id, wholeFilm: false });
+    zoomBy(0);
+  }
+  const answer = row.blind ? "Your grade?" : row.grade == null ? "No grade" : `KL-${row.grade}, ${data.names[row.grade]}`;
+  $("verdict").textContent = (row.side ? `${SIDES[row.side]} knee: ` : "") + answer;
+  $("name").textContent = row.file + (row.side_source ? ` (side by ${row.side_source})` : "");
+  $("remark").textContent = [
+    row.reason && `Refused: ${row.reason}.`,
+    row.second_look && "The model is not sure of this grade: take a second look.",
+    row.remark,
+    ...(row.unwritten ?? []).map((why) => `This file has ${why}.`),
+  ].filter(Boolean).join(" ");
+  $("remark").hidden = !$("remark").textContent;
+  $("answer").hidden = row.grade == null;
+  const known = data.names.map((_, grade) => grade).filter((grade) => row[`p_kl${grade}`] != null);
+  $("probabilities").replaceChildren(...known.map((grade) => bar(grade, row[`p_kl${grade}`])));
+  const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
+  $("questions").textContent = questions.filter(([, p]) => p != null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");
+  showPictures(row);
+  host.described(row);
+}
+
+function showPictures(row) {
+  const isFilm = panel.wholeFilm || !host.hasKnee(row);
+  const isMap = !isFilm && host.hasMap(row) && Boolean(place.map);
+  $("viewer").hidden = !host.hasFilm(row);
+  $("film-view").hidden = !host.hasKnee(row) || row.is_crop;
+  $("map-switch").hidden = isFilm || !host.hasMap(row);
+  $("legend").hidden = !isMap;
+  $("inset-name").textContent = isFilm ? "The knee (F)" : "The whole film (F)";
+  for (const id of ["stage", "inset"]) {
+    $(id).replaceChildren();
+    $(id).dataset.state = "";
+  }
+  if (!$("viewer").hidden) showIn($("stage"), row, isFilm ? "film" : isMap ? "map" : "knee");
+  if (!$("film-view").hidden) showIn($("inset"), row, isFilm ? "knee" : "small");
+}
+
+function bar(grade, p) {
+  const fill = element("i", `kl${grade}`);
+  fill.style.width = `${100 * p}%`;
+  const label = element("span", "", `KL-${grade} `, element("small", "", data.names[grade]));
+  return element("div", "bar", label, element("div", "", fill), element("span", "", percent(p)));
+}
+
+$("film-view").onclick = () => {
+  panel.wholeFilm = !panel.wholeFilm;
+  zoomBy(0);
+  showPictures(current());
+};

@@ -1,0 +1,91 @@
+// Except in print, only one page of rows is in the document, so its size does not grow with the cohort.
+const PAGE = 20;
+const list = { rows: data.rows, shown: [], at: 0, folder: "", printing: false };
+const collator = new Intl.Collator("en", { numeric: true });
+const current = () => list.shown[list.at];
+const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+function indexRows() {
+  let folder = list.rows[0]?.file.match(/.*[/\\]/s)?.[0] ?? "";
+  for (const row of list.rows) while (!row.file.startsWith(folder)) folder = folder.replace(/[^/\\]*[/\\]$/, "");
+  list.folder = folder;
+  $("folder").textContent = folder && `In ${folder}`;
+  list.rows.forEach(indexRow);
+}
+
+function indexRow(row) {
+  row.plain = plain(row.file);
+  row.confidence = row[`p_kl${row.grade}`] ?? null;
+  row.note = row.reason ? row.label : row.unwritten?.length ? "incomplete" : row.second_look ? "second look" : "";
+}
+
+function compare(one, other) {
+  const [a, b] = [one[place.sort] ?? "", other[place.sort] ?? ""];
+  if (a === "" || b === "") return (a === "") - (b === "");
+  return (place.down ? -1 : 1) * (typeof a === "string" ? collator.compare(a, b) : a - b);
+}
+
+function arrange() {
+  Object.assign(place, host.fixed);
+  const wanted = plain(place.search).trim();
+  const tests = [
+    { all: () => true, uncertain: (row) => row.second_look, refused: (row) => row.reason, ...host.shows }[place.show],
+    (row) => row.plain.includes(wanted),
+    (row) => !place.grade || (place.grade === "oa" ? row.grade >= 2 : String(row.grade) === place.grade),
+    (row) => !place.side || (row.side || "none") === place.side,
+  ];
+  list.shown = list.rows.filter((row) => tests.every((test) => test(row)));
+  if (place.sort) list.shown.sort(compare);
+  showPlace();
+  const at = list.shown.findIndex((row) => row.id === place.row);
+  select(at >= 0 ? at : (host.first?.() ?? 0));
+}
+
+function select(at, reveal = false) {
+  list.at = Math.max(0, Math.min(at, list.shown.length - 1));
+  place.row = current()?.id ?? "";
+  savePlace();
+  drawList();
+  $("detail").hidden = !current();
+  if (current()) describe(current());
+  if (!reveal || !current()) return;
+  const isStacked = getComputedStyle($("detail")).position !== "sticky";
+  $("detail").scrollIntoView({ block: "nearest" });
+  if (!isStacked) document.querySelector("#rows [aria-selected=true]").scrollIntoView({ block: "nearest" });
+}
+
+function drawList() {
+  const start = list.printing ? 0 : list.at - (list.at % PAGE);
+  const page = list.shown.slice(start, list.printing ? undefined : start + PAGE);
+  $("rows").replaceChildren();
+  page.forEach((row, offset) => $("rows").append(line(row, start + offset)));
+  const filtered = list.shown.length < list.rows.length ? `, filtered from ${list.rows.length}` : "";
+  $("range").textContent = page.length ? `${start + 1} to ${start + page.length} of ${list.shown.length}${filtered}` : "No rows";
+  $("previous").disabled = start === 0;
+  $("next").disabled = start + PAGE >= list.shown.length;
+}
+
+function line(row, at) {
+  const path = row.file.slice(list.folder.length);
+  const cells = [
+    [element("bdi", "", ...path.split(/(?<=[/\\])/).flatMap((part) => [part, element("wbr", "")]))],
+    [row.side],
+    [row.grade == null ? "" : element("span", `chip kl${row.grade}`, `KL-${row.grade}`)],
+    [percent(row.confidence)],
+    [percent(row.p_oa)],
+    [row.note && element("span", `chip ${row.reason ? "refused" : "uncertain"}`, row.note), ...host.chips(row)],
+  ];
+  const made = element("tr", "", ...cells.map((cell) => element("td", "", ...cell)));
+  return Object.assign(made, { ariaSelected: at === list.at, title: row.reason ?? "", onclick: () => select(at, true) });
+}
+
+function setPrinting(printing) {
+  list.printing = printing;
+  drawList();
+}
+
+$("previous").onclick = () => select(list.at - (list.at % PAGE) - PAGE);
+$("next").onclick = () => select(list.at - (list.at % PAGE) + PAGE);
+window.onbeforeprint = () => setPrinting(true);
+window.onafterprint = () => setPrinting(false);
+matchMedia("print").onchange = (event) => setPrinting(event.matches);
