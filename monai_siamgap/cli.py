@@ -53,6 +53,13 @@ def _compare(options: argparse.Namespace) -> int:
     return 0
 
 
+def _review(options: argparse.Namespace) -> int:
+    from monai_siamgap.study.review.server import review
+
+    review(options.results, options.reader, options.sample, options.port, options.bundle)
+    return 0
+
+
 def _demo(options: argparse.Namespace) -> int:
     from monai_siamgap.demo import run_demo
 
@@ -109,6 +116,13 @@ def _parser() -> argparse.ArgumentParser:
     add = command("compare", _compare, "compare two models on the same knees, with paired intervals").add_argument
     add("first", type=Path, metavar="EVALUATION", help="the folder of an evaluation, a training, or all its folds")
     add("second", type=Path, nargs="?", metavar="EVALUATION", help="without it, the first one's metrics alone")
+
+    add = command("review", _review, "read knees in a browser, and keep the grades in readings.csv").add_argument
+    add("results", type=Path, metavar="RESULTS", help="the output folder of siamgap predict")
+    add("--reader", metavar="NAME", help="who reads (default: your user name)")
+    add("--sample", type=int, metavar="N", help="read N random knees, without the model's answer")
+    add("--port", type=int, metavar="N", help="on 127.0.0.1 (default: 8765, or else any free one)")
+    add("--bundle", type=Path, metavar="DIR", help="grades the boxes that you draw (default: the installed one)")
 
     add = command("demo", _demo, "train, evaluate and report on drawn phantoms; needs no data").add_argument
     add("--output", type=Path, default=Path("siamgap-demo"), metavar="DIR", help="default: %(default)s")

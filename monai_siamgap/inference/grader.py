@@ -49,7 +49,7 @@ class Grader:
             while True:
                 # cuDNN's default precision, TF32, can move a probability by more than 0.001.
                 with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                    graded = thread.submit(self._grade, batch, explain)
+                    graded = thread.submit(self._grade, [it for reading in batch for it in reading.findings], explain)
                     following = next(batches, None)
                     graded.result()
                 yield from batch
@@ -57,12 +57,16 @@ class Grader:
                     return
                 batch = following
 
+    def grade(self, findings: Sequence[Finding]) -> None:
+        """Give probabilities to findings whose ``pixels`` were cut elsewhere, such as from a reader's box."""
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            self._grade(findings, explain=False)
+
     @cached_property
     def _gradcam(self) -> KneeGradCAM:
         return KneeGradCAM(self._network)
 
-    def _grade(self, batch: Sequence[Reading], explain: bool) -> None:
-        findings = [finding for reading in batch for finding in reading.findings]
+    def _grade(self, findings: Sequence[Finding], explain: bool) -> None:
         knees = [(finding, finding.pixels) for finding in findings if finding.pixels is not None]
         if not knees:
             return

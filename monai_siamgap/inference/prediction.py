@@ -138,6 +138,8 @@ def _record(reading: Reading, content: Content, results: Results) -> Entry:
     entry = {"key": key, **content._asdict(), "rows": reading.rows()}
     if not reading.path.is_absolute():
         entry["base"] = str(Path.cwd())
+    if reading.film and reading.film.turns:
+        entry["turns"] = reading.film.turns
     if results.request["report"]:
         try:
             entry |= save_pictures(reading, results.folder, key)

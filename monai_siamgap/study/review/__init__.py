@@ -1,0 +1,1 @@
+"""``siamgap review``: the report as a reading station in the browser."""

@@ -1,0 +1,84 @@
+"""How quick the report and review are in Chromium.
+
+    python -m scripts.benchmark_review RESULTS [--knees 30] [--pause 1] [--rows 50000]
+
+It works on a copy of the results' journal, so no reading is added to them. A key press is timed from the browser's
+event to the first frame after the next knee is in the page, which includes saving the reading.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from monai_siamgap.inference.results.folder import JOURNAL
+from monai_siamgap.inference.results.journal import Results, read_journal
+from monai_siamgap.inference.writers.report import write_report
+from monai_siamgap.study.review.server import listen, server_of
+from monai_siamgap.study.review.station import Station
+
+STOPWATCH = """() => {
+  window.shown = new Promise((resolve) => addEventListener("keydown", (event) => {
+    const observer = new MutationObserver(() => {
+      if (!$("stage").querySelector("canvas")) return;
+      observer.disconnect();
+      requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - event.timeStamp)));
+    });
+    observer.observe($("stage"), { childList: true });
+  }, { once: true, capture: true }));
+}"""
+
+
+def time_keys(page: Page, folder: Path, knees: int, pause: float) -> None:
+    station, times = Station(folder, "benchmark", knees + 1), []
+    server = server_of(station)
+    with listen(0) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        for _ in range(len(station) - 1):
+            page.wait_for_selector("#stage canvas")
+            page.wait_for_timeout(1000 * pause)
+            page.evaluate(STOPWATCH)
+            page.keyboard.press("2")
+            times.append(page.evaluate("shown"))
+        server.should_exit = True
+        thread.join()
+    slow = sum(it > 100 for it in times)
+    print(f"{len(times)} key presses: median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms, ", end="")
+    print(f"{slow} over 100 ms")
+
+
+def time_report(page: Page, folder: Path, rows: int) -> None:
+    request, entry, *_ = read_journal(folder)
+    entries = (
+        entry | {"key": f"{at:016x}", "rows": [entry["rows"][0] | {"file": f"knee {at}.png"}]} for at in range(rows)
+    )
+    (folder / JOURNAL).write_text("".join(json.dumps(line) + "\n" for line in (request, *entries)))
+    report = write_report(Results(folder, request))
+    began = time.perf_counter()
+    page.goto(report.as_uri())
+    opened = time.perf_counter()
+    page.click("[data-sort=file]")
+    print(f"A report of {rows} rows opens in {opened - began:.1f} s and sorts in {time.perf_counter() - opened:.1f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--knees", type=int, default=30)
+    parser.add_argument("--pause", type=float, default=1, help="seconds that the reader looks at a knee")
+    parser.add_argument("--rows", type=int, default=50_000, help="of the report")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        shutil.copy2(options.results / JOURNAL, scratch)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 1400, "height": 900})
+        time_keys(tab, Path(scratch), options.knees, options.pause)
+        time_report(tab, Path(scratch), options.rows)
