@@ -21,8 +21,9 @@ from monai_siamgap.inference.writers.predictions_csv import missing_lines, table
 from monai_siamgap.runtime.bundles import FORMAT
 
 Entry = dict[str, Any]
-"""A finished file: its ``key``, ``digest``, ``stamp`` and ``rows``; the ``base`` of a relative path; the ``size`` of
-its film, if that has pictures; and ``unwritten``, if any results could not be made, which says why."""
+"""A finished file. It has a ``key``, ``digest``, ``stamp`` and ``rows``. Where they apply, it also has the ``base`` of a
+relative path, the ``turns`` that made the film upright, the ``size`` of the film in its pictures and whether that
+``is_crop``, and ``unwritten``, which says why any results could not be made."""
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:

@@ -30,6 +30,8 @@ def save_pictures(reading: Reading, folder: Path, key: str) -> dict[str, Any]:
     if boxes:
         film = show_film(reading.film, boxes[0], _FILM_SIDE)
         knees = [it.box for it in reading.findings if it.box and it.reason_code in ("", ReasonCode.REPLACED)]
+        frame = reading.film.frame  # a box may reach into a border, where names stand
+        knees = [box._replace(x0=max(box.x0, frame.x0), x1=min(box.x1, frame.x1)) for box in knees]
         film = veil(film, (box.scaled(film.width / whole.width, film.height / whole.height) for box in knees))
     else:
         film = silhouette(_as_it_is(reading.film))
