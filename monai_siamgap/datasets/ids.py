@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 from monai_siamgap.anatomy.names import stem
 
@@ -17,9 +18,9 @@ _BOTH_SIDES_OR_HASH = re.compile(r"(?<![a-z])[lr][ _&+-]+[lr]$|[a-z\d]{16,}$", r
 
 
 def identity(name: str) -> str:
-    """An id as it is compared: spreadsheets drop leading zeros and add ``.0``, and people change letter case."""
+    """An id as it is compared: spreadsheets drop leading zeros and add ``.0``, people change case, macOS accents."""
     number = re.fullmatch(r"0*(\d+?)(\.0)?", name.strip())
-    return number[1] if number else name.strip().casefold()
+    return number[1] if number else normalize("NFC", name.strip().casefold())
 
 
 def without_side(name: str) -> str:

@@ -3,17 +3,16 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from monai_siamgap.anatomy.names import stem
+from monai_siamgap.datasets.film_tags import film_tags
 from monai_siamgap.datasets.ids import identity, patient_of
 from monai_siamgap.datasets.tables import Row
-from monai_siamgap.datasets.visits import VISIT_TAGS, Visit, visit_key, visit_label, without_visit
+from monai_siamgap.datasets.visits import Visit, visit_key, visit_label, without_visit
 from monai_siamgap.errors import UserError
-from monai_siamgap.radiographs.tags import is_dicom, read_header, silence_pydicom
 
 
 def _barcodes(row: Row) -> set[str]:
@@ -75,14 +74,19 @@ class Match:
 class Labels:
     """The rows of a table, looked up by file name, or else by barcode, patient or accession number.
 
+    Args:
+        rows: as the table has them.
+        with_ungraded: whether a row without a grade is matched too, for the patient and visit that it gives.
+
     Raises:
         UserError: if two rows give one knee different grades at one visit.
     """
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[Row], with_ungraded: bool = False) -> None:
         rows = list(rows)  # one without a grade still shows that its patient had another visit
         self.rows = [row for row in rows if row.grade is not None]
         _refuse_conflicts(self.rows)
+        self._with_ungraded = with_ungraded
         self._visit_labels = {visit_label(row["visit"]) for row in rows} - {""}
         self._by: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
@@ -97,11 +101,13 @@ class Labels:
                 for name in names - {""}:
                     self._by[way][name].append(row)
 
-    def for_film(self, path: Path, folder: Path) -> Match:
-        """The rows of a film below a folder."""
-        relative, tags = path.relative_to(folder), _tags(path)
-        found, is_certain = self._look_up(path, folder, tags)
-        named = [row for row in found if row.grade is not None]
+    def for_film(
+        self, path: Path, folder: Path, tags: Mapping[str, str] | None = None, aliases: Sequence[str] = ()
+    ) -> Match:
+        """The rows of a film below a folder, given its tags if they are at hand, and further spellings of its path."""
+        relative, tags = path.relative_to(folder), film_tags(path) if tags is None else tags
+        found, is_certain = self._look_up(path, folder, tags, aliases)
+        named = [row for row in found if self._with_ungraded or row.grade is not None]
         patient = named[0]["patient"] or tags.get("PatientID", "").strip() or patient_of(path) if named else ""
         visit = Visit.of(relative.parent / stem(relative), tags, patient)
         verdicts = [visit.fits(row, self._visit_labels) for row in named]
@@ -118,20 +124,23 @@ class Labels:
             why = "no graded row has this film's date, visit or accession number"
         return Match(patient, visit, named, rows, confirmed, why)
 
-    def _look_up(self, path: Path, folder: Path, tags: dict[str, str]) -> tuple[list[Row], bool]:
+    def _look_up(
+        self, path: Path, folder: Path, tags: Mapping[str, str], aliases: Sequence[str]
+    ) -> tuple[list[Row], bool]:
         """The rows that name a film or its patient, and whether they can mean no other visit's film."""
         relative, accession = path.relative_to(folder), tags.get("AccessionNumber", "")
         in_path = [*relative.parts[:-1], stem(relative), *re.split(r"[ _/]", relative.with_name(stem(path)).as_posix())]
-        candidates = [
-            ("file", True, [_file_key(str(file)) for file in (path.absolute(), relative, folder.name / relative)]),
-            ("file", False, [_file_key(path.name)]),
-            ("tail", True, [_file_key(str(folder.resolve().name / relative))]),
-            ("barcode", True, [accession, *re.findall(r"\d{7,}", str(relative))]),
-            ("patient", False, _patient_names(relative, tags.get("PatientID", ""))),
-            ("accession", False, [accession, *(name for name in in_path if len(identity(name)) > 3)]),
+        candidates: list[tuple[str, bool, Callable[[], Iterable[str]]]] = [
+            ("file", True, lambda: (_file_key(str(it)) for it in (path.absolute(), relative, folder.name / relative))),
+            ("file", True, lambda: map(_file_key, aliases)),
+            ("file", False, lambda: [_file_key(path.name)]),
+            ("tail", True, lambda: [_file_key(str(folder.resolve().name / relative))]),
+            ("barcode", True, lambda: [accession, *re.findall(r"\d{7,}", str(relative))]),
+            ("patient", False, lambda: _patient_names(relative, tags.get("PatientID", ""))),
+            ("accession", False, lambda: [accession, *(name for name in in_path if len(identity(name)) > 3)]),
         ]
-        for way, is_certain, names in candidates:
-            found = [self._by[way][name] for name in dict.fromkeys(map(identity, names)) if name in self._by[way]]
+        for way, is_certain, names in (it for it in candidates if it[0] in self._by):
+            found = [self._by[way][name] for name in dict.fromkeys(map(identity, names())) if name in self._by[way]]
             rows = [row for rows in found for row in rows]
             if way == "tail" and len({_file_key(row["file"]) for row in rows}) > 1:
                 break
@@ -162,14 +171,3 @@ def _has_another_barcode(rows: list[Row], accession: str, relative: Path) -> boo
     """A film that carries a barcode, and not the table's, is not the one that was graded."""
     in_folder = any(re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1])
     return any(row["barcode"] for row in rows) and bool(in_folder or re.fullmatch(r"0?166\d{8}", accession))
-
-
-def _tags(path: Path) -> dict[str, str]:
-    tags = {}
-    with silence_pydicom(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
-        if is_dicom(path):
-            header = read_header(path)
-            for name in ("PatientID", *VISIT_TAGS):
-                with suppress(Exception):  # one malformed tag does not hide the others
-                    tags[name] = str(header.get(name) or "")
-    return tags

@@ -9,12 +9,11 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from monai_siamgap.datasets.ids import identity
 from monai_siamgap.datasets.layouts import SPLITS, Knee, require_one_patient_a_name, split_of
 from monai_siamgap.datasets.matching import Labels, Match
 from monai_siamgap.datasets.pairing import Candidate, pair
 from monai_siamgap.datasets.splits import split_knees
-from monai_siamgap.datasets.tables import Row, read_table
+from monai_siamgap.datasets.tables import Row, read_labels
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty, walk, write_csv
 from monai_siamgap.inference.finder import KneeFinder
@@ -46,10 +45,7 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
     require_empty(output)
     if not films.is_dir():
         raise UserError(f"{films} is not a folder")
-    rows = read_table(table, ["file", "patient", "accession"], visits=True)
-    rows = [row for row in rows if project is None or identity(row["project"]) == identity(project)]
-    if not rows:
-        raise UserError(f"{table} has no row of reading project {project}")
+    rows = read_labels(table, project)
     preparation = _Preparation(films, Labels(rows))
     try:
         knees = preparation.cut_knees(output / "crops")
@@ -60,8 +56,16 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
     except BaseException:
         shutil.rmtree(output / "crops", ignore_errors=True)
         raise
+    write_tables(output, knees, preparation.origins, left_out)
+    return left_out
+
+
+def write_tables(
+    output: Path, knees: list[Knee], origins: dict[Path, tuple[str, ...]], left_out: list[tuple[str, str]]
+) -> None:
+    """Write a dataset's two tables and sum it up. ``origins`` has each crop's side, source, date and visit."""
     write_csv(output / "unmatched.csv", ["what", "why"], left_out)
-    lines = [[f"crops/{it.path.name}", it.grade, it.patient, it.split, *preparation.origins[it.path]] for it in knees]
+    lines = [[f"crops/{it.path.name}", it.grade, it.patient, it.split, *origins[it.path]] for it in knees]
     write_csv(output / "labels.csv", ["file", "grade", "patient", "split", "side", "source", "date", "visit"], lines)
 
     for what, why in left_out[:_SHOWN]:
@@ -70,7 +74,6 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
     logger.info(
         "%d knees (%s) are in %s. %d left out: see unmatched.csv there.", len(knees), splits, output, len(left_out)
     )
-    return left_out
 
 
 class _Preparation:

@@ -3,12 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
 from zipfile import BadZipFile
 
 from monai_siamgap.datasets.dates import read_dates, readings
+from monai_siamgap.datasets.ids import identity
+from monai_siamgap.datasets.readers import (
+    CONSENSUS,
+    NO_VALUE,
+    READER,
+    grade_that_counts,
+    mentions_grades,
+    reader_columns,
+)
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell
 from monai_siamgap.grades import parse_grade
@@ -44,8 +53,8 @@ _VISIT_HEADERS = {
     ],
     "accession": ["accession(id|no|nr|num|number)?|acc(no|nr|num|number)", "acc"],
 }
+_READER_HEADERS = {"reader": [f"({READER})(id|name|no|number|initials)?|(read|graded)by"]}
 _DATE_FORMAT = re.compile(r"(yy+mm+dd|(ddmm+|mmdd)yy+)$")
-_EMPTY = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
 _HINT = "; give each knee a row of its own, under headers such as file, patient, side and grade"
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}
 
@@ -55,6 +64,8 @@ class Row(dict[str, str]):
 
     where = ""
     """The table and the row's number, for messages."""
+    by_reader: Mapping[str, int] = {}
+    """Each reader's grade, if the table names readers. The ``grade`` is then the one that counts."""
 
     def __missing__(self, column: str) -> str:
         return ""
@@ -63,7 +74,7 @@ class Row(dict[str, str]):
     def grade(self) -> int | None:
         """The KL grade, or None where the cell says that there is none."""
         grade = parse_grade(self["grade"])
-        if grade is None and not _EMPTY.fullmatch(self["grade"]):
+        if grade is None and not NO_VALUE.fullmatch(self["grade"]):
             raise UserError(f"{self.where}: unknown grade {self['grade']!r}; KL grades are 0 to 4")
         return grade
 
@@ -76,19 +87,26 @@ class Row(dict[str, str]):
         return side
 
 
-def read_table(path: Path, keys: Iterable[str], visits: bool = False) -> list[Row]:
+def read_table(path: Path, keys: Iterable[str], visits: bool = False, needs_grades: bool = True) -> list[Row]:
     """The rows below the first line that names a grade column and one of ``keys``.
 
-    With ``visits``, rows also have the table's ``date`` (as YYYY-MM-DD), ``visit`` and ``accession``.
+    With ``visits``, rows also have the table's ``date`` (as YYYY-MM-DD), ``visit`` and ``accession``. The table
+    may then have several readers, in a reader column or in a column each; a knee still gets one row. Without
+    ``needs_grades``, a table that only tells patients, sides or visits will do.
 
     Raises:
         UserError: if the file cannot be read, has no such line, or has a date that is in doubt.
     """
-    keys, headers = tuple(keys), _HEADERS | (_VISIT_HEADERS if visits else {})
+    keys, headers = tuple(keys), _HEADERS | (_VISIT_HEADERS | _READER_HEADERS if visits else {})
 
     def is_header(cells: list[str]) -> bool:
         columns = _columns(cells, headers)
-        return "grade" in columns and any(key in columns for key in keys)
+        has_grades = "grade" in columns or (visits and bool(reader_columns(cells, [])))
+        return has_grades and any(key in columns for key in keys)
+
+    def is_header_without_grades(cells: list[str]) -> bool:
+        columns = _columns(cells, headers)
+        return len(columns) > 1 and any(key in columns for key in keys) and not mentions_grades(cells)
 
     try:
         sheets = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
@@ -97,6 +115,8 @@ def read_table(path: Path, keys: Iterable[str], visits: bool = False) -> list[Ro
     except (OSError, BadZipFile, csv.Error) as error:
         raise UserError(f"{path} cannot be read as a table: {error}") from error
     tables = [rows for sheet in sheets if (rows := _rows(path, sheet, headers, is_header))]
+    if not (tables or needs_grades):
+        tables = [rows for sheet in sheets if (rows := _rows(path, sheet, headers, is_header_without_grades))]
     if len(tables) > 1:
         raise UserError(f"{path} has several sheets of grades; save the one that counts on its own")
     if not tables:
@@ -104,6 +124,15 @@ def read_table(path: Path, keys: Iterable[str], visits: bool = False) -> list[Ro
             f"{path} has no rows under a header with a grade column and a {' or '.join(keys)} column" + _HINT
         )
     return tables[0]
+
+
+def read_labels(path: Path, project: str | None = None, needs_grades: bool = True) -> list[Row]:
+    """The rows of a table about films, with their visits and readers; of an OAI table, those of one ``project``."""
+    rows = read_table(path, ["file", "patient", "accession"], visits=True, needs_grades=needs_grades)
+    rows = [row for row in rows if project is None or identity(row["project"]) == identity(project)]
+    if not rows:
+        raise UserError(f"{path} has no row of reading project {project}")
+    return rows
 
 
 def _sheets(path: Path) -> list[list[list[str]]]:
@@ -149,6 +178,7 @@ def _rows(
         for name, *cells in zip_longest(header, *lines[skipped:], fillvalue=""):
             if any(cells) and all(re.fullmatch("|r|l|right|left", cell.strip(), re.I) for cell in cells):
                 raise UserError(f"{path}: the column {name!r} holds sides; if they are the knees', name it 'side'")
+    readers = _readers(path, header, lines[skipped:], columns) if "reader" in headers else {}
     rows = []
     for number, cells in enumerate(lines[skipped:], skipped + 1):
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -156,18 +186,55 @@ def _rows(
         row = Row({name: from_cell(cells[at].strip()) for name, (at,) in columns.items() if at < len(cells)})
         row.where = f"{path}, row {number}"
         if any(row.values()) and cells != header:
+            if readers:
+                _give_grades(row, {name: cells[at].strip() for name, at in readers.items() if at < len(cells)})
             rows.append(row)
     _read_visits(rows, {column: header[at] for column, (at,) in columns.items() if column in _VISIT_HEADERS})
-    return rows
+    return _join_readers(rows) if "reader" in columns and not readers else rows
+
+
+def _readers(path: Path, header: list[str], lines: list[list[str]], columns: dict[str, list[int]]) -> dict[str, int]:
+    """Each reader's column. A plain grade column beside two or more of them holds their consensus."""
+    places, plain = reader_columns(header, lines), columns.get("grade", [])
+    readers = {header[place].strip(): place for place in places}
+    if len(readers) < len(places):
+        raise UserError(f"{path}: two readers' columns have the same header; give each its own")
+    if readers and plain:
+        return {CONSENSUS if len(readers) > 1 else header[plain[0]].strip(): plain[0]} | readers
+    return readers
+
+
+def _give_grades(row: Row, cells: Mapping[str, object]) -> None:
+    for reader, cell in cells.items():
+        row["grade"] = str(cell)
+        if row.grade is not None:
+            row.by_reader = {**row.by_reader, reader: row.grade}
+    row["grade"] = "" if (grade := grade_that_counts(row.by_reader)) is None else str(grade)
+
+
+def _join_readers(rows: list[Row]) -> list[Row]:
+    """One row for the rows that differ only in reader and grade. A reader's second, other grade stays a row."""
+    names: dict[str, str] = {}
+    first: dict[tuple[str, ...], Row] = {}
+    joined = []
+    for row in rows:
+        reader = names.setdefault(identity(row["reader"]), row["reader"] or "unnamed")
+        knee = (row.side, *(identity(row[it]) for it in ("file", "patient", "project", "barcode", *_VISIT_HEADERS)))
+        other, grade = first.setdefault(knee, row), row.grade
+        if other is row or (grade is not None and other.by_reader.get(reader, grade) != grade):
+            joined.append(other := row)
+        _give_grades(other, {reader: row["grade"]})
+    return joined
 
 
 def _read_visits(rows: list[Row], headers: dict[str, str]) -> None:
     """Empty the cells that say "none", and spell dates one way. A visit column may hold dates too."""
     for row in rows:
-        row.update({column: "" for column in headers if _EMPTY.fullmatch(row[column])})
+        row.update({column: "" for column in headers if NO_VALUE.fullmatch(row[column])})
     column = "date" if "date" in headers else "visit"
+    has_grades = any("grade" in row for row in rows)
     # A visit that never took place may have any note for its date.
-    dated = [row for row in rows if row[column] and (readings(row[column]) or row.grade is not None)]
+    dated = [it for it in rows if it[column] and (readings(it[column]) or it.grade is not None or not has_grades)]
     if column == "visit" and not (dated and all(readings(row[column]) for row in dated)):
         return
     dates = read_dates([(row.where, row[column]) for row in dated], headers[column])

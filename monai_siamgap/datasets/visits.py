@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -55,6 +56,7 @@ def _labels_in(text: str) -> set[str]:
     return labels
 
 
+@lru_cache(1024)
 def visit_label(text: str) -> str:
     """A table's label as it is compared."""
     labels = _labels_in(text)
@@ -181,13 +183,21 @@ class Visit:
 
 def _without_patient(name: str, patient: str) -> str:
     """An id such as 20100101, 2019 or T1 is no date and no visit. A short one counts only at the start of a name."""
+    if patient not in name.casefold():  # spares compiling a pattern for each patient
+        return name
     before = r"(?<![a-z\d])" if len(patient) > 4 else r"(?<![^/])"
     after = r"(?=[lr]?(?![a-z\d]))(?![-._]\d\d?[-._]\d\d(?:\d\d)?(?!\d))"
     is_small_number = len(patient) < 4 and patient.isdigit()  # in 1/1/knee.png, the second is the visit
     return re.sub(f"{before}0*{re.escape(patient)}{after}", "", name, count=int(is_small_number), flags=re.I)
 
 
+def tagged_date(tags: Mapping[str, str]) -> str:
+    """The Study Date, or else the next best, as YYYY-MM-DD; empty if the tags have none."""
+    days = (day for name in (*_DATE_TAGS, "ContentDate") if tags.get(name) for day in _tagged_dates(tags, [name]))
+    return next(map(date.isoformat, days), "")
+
+
 def _tagged_dates(tags: Mapping[str, str], names: Collection[str]) -> set[date]:
     """Anonymisers write 19000101 and the like for no date."""
-    values = (tags.get(name, "").replace(".", "").replace("-", "")[:8] for name in names)
+    values = (tags.get(name, "").replace(".", "").replace("-", "")[:8] for name in names if tags.get(name))
     return {day for value in values for day in readings(value).values() if day.year > 1901}
