@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from monai_siamgap.datasets.film_tags import film_tags, journal_note
 from monai_siamgap.errors import UserError
 from monai_siamgap.inference.finding import Reading
 from monai_siamgap.inference.grader import File, Grader
@@ -136,6 +137,7 @@ def _record(reading: Reading, content: Content, results: Results) -> Entry:
     """Write a file's pictures and DICOM results, and give its entry."""
     key, unwritten = key_of(reading.path), []
     entry = {"key": key, **content._asdict(), "rows": reading.rows()}
+    entry |= journal_note(film_tags(reading.path), results.request["inputs"])
     if not reading.path.is_absolute():
         entry["base"] = str(Path.cwd())
     if reading.film and reading.film.turns:
