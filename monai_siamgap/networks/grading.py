@@ -17,21 +17,28 @@ class Calibration(nn.Module):
         log_prior: is then added. It is the log of each grade's share of the training knees over its share of the
             batches, which undoes balanced sampling.
         slip: the odds that a reader gives a neighbouring grade, however clear the knee.
+        site: the map to a site's readers, as :func:`to_site` takes it; the identity until ``siamgap calibrate``.
     """
 
     temperature: torch.Tensor
     log_prior: torch.Tensor
     slip: torch.Tensor
+    site: torch.Tensor
 
     def __init__(self, num_classes: int) -> None:
         super().__init__()
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("log_prior", torch.zeros(num_classes))
         self.register_buffer("slip", torch.zeros(()))
-        self.register_load_state_dict_pre_hook(_without_slip)
+        self.register_buffer("site", _no_site(num_classes))
+        self.register_load_state_dict_pre_hook(_with_defaults)
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits if self.training else with_slips(logits / self.temperature + self.log_prior, self.slip)
+        if self.training:
+            return logits
+        logits = with_slips(logits / self.temperature + self.log_prior, self.slip)
+        is_mapped = (self.site[0] - 1).abs().sum() + self.site[1].abs().sum() > 0
+        return torch.where(is_mapped, to_site(logits, self.site), logits)  # no branch, so that every export has both
 
 
 def with_slips(logits: torch.Tensor, slip: torch.Tensor) -> torch.Tensor:
@@ -43,9 +50,38 @@ def with_slips(logits: torch.Tensor, slip: torch.Tensor) -> torch.Tensor:
     return (logits[:, :, None] + moves).logsumexp(1)
 
 
-def _without_slip(_: nn.Module, state: dict[str, torch.Tensor], prefix: str, *__: object) -> None:
-    """Weights of format 1 have none."""
+def to_site(logits: torch.Tensor, site: torch.Tensor) -> torch.Tensor:
+    """Move logits ``[B, C]`` to another scale of the same grades, as log-probabilities.
+
+    The log-odds of "above this grade" are told by their mean, which is the knee's severity, and by the logarithms of
+    the gaps between them, which are the widths of the middle grades. ``site`` is ``[2, C - 1]``: a slope and an offset
+    for each of these. So the grades keep their order, and two maps in a row are again one map.
+    """
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    above = (classes > classes[:-1, None]).to(logits.dtype)
+    odds = (logits[:, None] - 1e4 * (1 - above)).logsumexp(2) - (logits[:, None] - 1e4 * above).logsumexp(2)
+    widths = (odds[:, :-1] - odds[:, 1:]).clamp(min=1e-4).log()
+    moved = torch.cat([odds.mean(1, keepdim=True), widths], 1) * site[0] + site[1]
+    gaps, zero = moved[:, 1:].exp(), torch.zeros_like(moved[:, :1])
+    depths = torch.cat([zero, gaps], 1).cumsum(1)
+    odds = moved[:, :1] + depths.mean(1, keepdim=True) - depths
+    # The difference of two sigmoids, as a product that keeps its precision in both tails
+    between = (1 - (-gaps).exp()).clamp(min=1e-7).log()
+    return (
+        torch.cat([zero, between, zero], 1)
+        - torch.cat([zero, F.softplus(-odds)], 1)
+        - torch.cat([F.softplus(odds), zero], 1)
+    )
+
+
+def _with_defaults(module: Calibration, state: dict[str, torch.Tensor], prefix: str, *_: object) -> None:
+    """Weights of format 1 have no slip, and the shipped ones have no site."""
     state.setdefault(f"{prefix}slip", torch.zeros(()))
+    state.setdefault(f"{prefix}site", _no_site(len(module.log_prior)))
+
+
+def _no_site(num_classes: int) -> torch.Tensor:
+    return torch.stack([torch.ones(num_classes - 1), torch.zeros(num_classes - 1)])
 
 
 class GradingNet(nn.Module):
