@@ -32,9 +32,27 @@ def _merge(options: argparse.Namespace) -> int:
     return SOME_REFUSED if merge(options.shards, options.output).refused else 0
 
 
+def _cohort(options: argparse.Namespace) -> int:
+    from monai_siamgap.study.summarizing import summarize
+
+    summarize(options.results, options.output, options.labels, options.project)
+    return 0
+
+
+def _calibrate(options: argparse.Namespace) -> int:
+    from monai_siamgap.study.calibrating import calibrate
+
+    calibrate(options.results, options.output, options.labels, options.project, options.bundle)
+    return 0
+
+
 def _prepare(options: argparse.Namespace) -> int:
     from monai_siamgap.datasets.preparation import prepare
+    from monai_siamgap.study.training_set import prepare_readings
+    from monai_siamgap.study.verdicts import results_of_readings
 
+    if results := results_of_readings(options.labels):
+        return SOME_REFUSED if prepare_readings(options.films, results, options.output) else 0
     return SOME_REFUSED if prepare(options.films, options.labels, options.output, options.project) else 0
 
 
@@ -103,9 +121,21 @@ def _parser() -> argparse.ArgumentParser:
     add("shards", nargs="+", type=Path, metavar="SHARD", help="the output folder of each shard")
     add("--output", required=True, type=Path, metavar="DIR", help="a new folder")
 
+    for name, function, purpose, output in (
+        ("cohort", _cohort, "write a study's table of knees, its prevalence, and the agreement with readers", "DIR"),
+        ("calibrate", _calibrate, "fit the model to a site's readers from 50 to 200 read knees", "BUNDLE"),
+    ):
+        add = command(name, function, purpose).add_argument
+        add("results", type=Path, metavar="RESULTS", help="the output folder of predict, with any readings of review")
+        add("--labels", type=Path, metavar="TABLE", help="grades, patients or visits: CSV, Excel, or grade folders")
+        add("--output", required=True, type=Path, metavar=output, help="a new folder")
+        add("--project", help="in an OAI table, use only this reading project, such as 15")
+        if function is _calibrate:
+            add("--bundle", type=Path, metavar="DIR", help="the one that graded RESULTS (default: the installed one)")
+
     add = command("prepare", _prepare, "turn films and a label table into a training dataset").add_argument
     add("films", type=Path, metavar="FILMS", help="a folder of radiographs")
-    add("--labels", required=True, type=Path, metavar="TABLE", help="CSV, Excel, or one of the OAI's tables")
+    add("--labels", required=True, type=Path, metavar="TABLE", help="CSV, Excel, an OAI table, or review's readings")
     add("--output", required=True, type=Path, metavar="DATASET", help="a new folder")
     add("--project", help="in an OAI table, use only this reading project, such as 15")
 

@@ -1,0 +1,122 @@
+"""The summary's figures, as SVG whose text can still be edited."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from monai_siamgap.grades import KL_GRADES
+
+_STATUS_NAMES = {
+    "replaced": "Replaced",
+    "not_found": "No frontal knee found",
+    "refused": "Cut off, too small or damaged",
+    "unreadable": "Unreadable to the readers",
+}
+_BLUE, _GREY, _INK = "#1f5fa8", "#b8c2cc", "#1c2530"
+_GRADES = [f"KL {grade}" for grade in KL_GRADES]
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "siamgap",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def draw_charts(summary: dict[str, Any]) -> dict[str, str]:
+    """The figures that a summary has the numbers for, by name."""
+    charts = {"flow": _svg(_flow, summary, 7, 3.9)}
+    if summary["prevalence"]:
+        charts["prevalence"] = _svg(_prevalence, summary, 7, 3.2)
+    if "confusion" in summary.get("agreement", {}):
+        charts["confusion"] = _svg(_confusion, summary, 3.8, 3.6)
+    return charts
+
+
+def _svg(draw: Callable[[Axes, dict[str, Any]], None], summary: dict[str, Any], width: float, height: float) -> str:
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.subplots(), summary)
+        figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None})
+    return text.getvalue()
+
+
+def _flow(axes: Axes, summary: dict[str, Any]) -> None:
+    counts = summary["counts"]
+    status, source = counts["by_status"], counts["by_source"]
+    steps = [
+        [f"Files: {counts['files']:,}"],
+        [f"Images: {counts['images']:,}", f"Knees and refused files: {counts['findings']:,}"],
+        [f"Knees: {counts['knees']:,}", f"Patients: {counts['patients']:,}; visits: {counts['visits']:,}"],
+        [
+            f"Knees with a grade: {status.get('graded', 0):,}",
+            f"By readers: {source.get('reader', 0):,}; by the model: {source.get('model', 0):,}",
+        ],
+    ]
+    exits = [
+        {"Not images": counts["not_images"]},
+        {"Other views and other files": counts["not_knees"], "Retakes": counts["retakes"]},
+        {name: status[code] for code, name in _STATUS_NAMES.items() if code in status} or {"Without a grade": 0},
+    ]
+    arrow = {"arrowstyle": "-|>", "color": _INK, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
+    reach = [_box(axes, 0.01, -row, lines, is_step=True) for row, lines in enumerate(steps)]
+    for row, reasons in enumerate(exits):
+        _box(axes, 0.55, -row - 0.5, [f"{name}: {count:,}" for name, count in reasons.items()], is_step=False)
+        axes.annotate("", (0.23, -row - 1 + reach[row + 1]), (0.23, -row - reach[row]), arrowprops=arrow)
+        axes.annotate("", (0.55, -row - 0.5), (0.23, -row - 0.5), arrowprops=arrow)
+    axes.set(xlim=(0, 1), ylim=(-3.3, 0.22))
+    axes.set_axis_off()
+
+
+def _box(axes: Axes, left: float, middle: float, lines: list[str], is_step: bool) -> float:
+    """Draw a box, and give half its height. Each line is placed on its own, so that any font is centred."""
+    width, line = 0.44, 0.18
+    half = line * len(lines) / 2 + 0.08
+    fill = "#e8f0f9" if is_step else "white"
+    axes.add_patch(Rectangle((left, middle - half), width, 2 * half, facecolor=fill, edgecolor=_INK, linewidth=0.8))
+    for index, text in enumerate(lines):
+        height, weight = middle + line * ((len(lines) - 1) / 2 - index), "bold" if is_step and not index else "normal"
+        axes.text(left + width / 2, height, text, ha="center", va="center", color=_INK, weight=weight)
+    return half
+
+
+def _prevalence(axes: Axes, summary: dict[str, Any]) -> None:
+    names = {"prevalence": ("Corrected by the readings", _BLUE), "model_prevalence": ("Model alone", _GREY)}
+    if summary["prevalence_basis"] == "model":
+        names = {"prevalence": ("Model alone, unchecked", _BLUE)}
+    series = [name for name in names if name in summary]
+    places, width = np.array([*KL_GRADES, 5.4]), 0.76 / len(series)
+    for index, name in enumerate(series):
+        shares = [*summary[f"{name}_by_grade"], summary[name]]
+        value, low, high = 100 * np.array([[it[end] for it in shares] for end in ("value", "low", "high")])
+        across = places + (index - (len(series) - 1) / 2) * width
+        axes.bar(across, value, width * 0.94, color=names[name][1], label=names[name][0])
+        axes.errorbar(across, value, [value - low, high - value], fmt="none", color=_INK, linewidth=0.9, capsize=2.5)
+        for x, share, top in zip(across, value, high, strict=True):
+            axes.annotate(f"{share:.1f}", (x, top), (0, 3), textcoords="offset points", ha="center", fontsize=9)
+    axes.set(xticks=places, xticklabels=[*_GRADES, "OA (KL ≥ 2)"], ylabel="Knees (%)")
+    axes.margins(y=0.1)
+    axes.set_ylim(bottom=0)
+    axes.tick_params(axis="x", length=0)
+    axes.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+
+
+def _confusion(axes: Axes, summary: dict[str, Any]) -> None:
+    counts = np.array(summary["agreement"]["confusion"])
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    axes.pcolormesh(KL_GRADES, KL_GRADES, shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=1.5)
+    for (row, column), count in np.ndenumerate(counts):
+        colour, weight = "white" if shares[row, column] > 0.55 else _INK, "bold" if row == column else "normal"
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, weight=weight)
+    axes.set(xticks=KL_GRADES, xticklabels=_GRADES, yticks=KL_GRADES, yticklabels=_GRADES, aspect="equal")
+    axes.set(xlabel="Model", ylabel="Readers", ylim=(4.5, -0.5))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)

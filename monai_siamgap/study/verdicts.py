@@ -1,0 +1,111 @@
+"""Giving each knee what readers said of it, in ``siamgap review`` or in a label table."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from monai_siamgap.datasets.readers import grade_that_counts
+from monai_siamgap.datasets.tables import Row
+from monai_siamgap.datasets.visits import visit_key
+from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
+from monai_siamgap.inference.results.folder import JOURNAL, READINGS
+from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.study.films import digest_of
+from monai_siamgap.study.observations import Film, Observation
+from monai_siamgap.study.readings import ReaderGrade
+
+TABLE_READER = "label table"
+Observations = dict[Film, list[Observation]]
+
+
+def results_of_readings(labels: Path) -> Path | None:
+    """The results folder, if ``--labels`` names one or its readings."""
+    folder = labels.parent if labels.name == READINGS else labels
+    return folder if (folder / JOURNAL).is_file() else None
+
+
+def verdict_that_counts(verdicts: Mapping[str, str]) -> str:
+    """The readers' grade; or ``replaced`` or ``unreadable``, if more of them say so than give a grade."""
+    grades = {reader: int(verdict) for reader, verdict in verdicts.items() if verdict.isdigit()}
+    if 2 * len(grades) < len(verdicts):
+        return "replaced" if "replaced" in verdicts.values() else "unreadable"
+    return str(grade_that_counts(grades)) if grades else ""
+
+
+def add_readings(observations: Observations, lines: list[ReaderGrade], results: Path, grades: list[int]) -> int:
+    """Apply readings, and count those whose film or knee is no longer among the results."""
+    readings = defaultdict(list)
+    for reading in lines:
+        readings[reading.film].append(reading)
+    unused = set(lines)
+    for film, knees in observations.items() if readings else ():
+        for reading in readings.get(digest_of(film.entry, results), ()):
+            if reading.box:
+                knee = _drawn(film, knees, reading, grades)
+            elif reading.knee.isdigit() and int(reading.knee) < len(film.entry["rows"]):
+                knee = knees[int(reading.knee)]
+            else:
+                continue
+            unused.discard(reading)
+            if reading.side and reading.side != knee.side:
+                knee.side, knee.side_source = reading.side, "reader"
+            # "Unreadable" on a refused film is no verdict on a knee that was drawn on it.
+            if reading.box or not (knee.is_drawn and reading.verdict == "unreadable"):
+                knee.verdicts[reading.reader] = reading.verdict
+                if reading.sampled == "1":
+                    knee.random[reading.reader] = reading.verdict
+    return len(unused)
+
+
+def _drawn(film: Film, knees: list[Observation], reading: ReaderGrade, grades: list[int]) -> Observation:
+    """The knee that a drawn box shows: one that has a box there, or else a refused row, or else a new one."""
+    box = Box(*map(float, reading.box.split()))
+    same = [it for it in knees if it.box and it.box.width * it.box.height and it.box.overlap(box) > 0.4]
+    free = [it for it in knees if it.row["grade"] is None and not it.box and {it.side, reading.side} != {"R", "L"}]
+    if not (same or free):
+        knees.append(Observation(film, dict.fromkeys(film.entry["rows"][0]) | {"reason_code": ""}))
+    knee = (same or free or knees[-1:])[0]
+    if knee.row["grade"] is None:
+        knee.row, knee.is_drawn = knee.row | box._asdict(), True
+        if probabilities := list(map(float, reading.probabilities.split())):
+            knee.row |= dict(zip(PROBABILITY_COLUMNS, probability_cells(grades, probabilities), strict=True))
+            knee.row["grade"] = grades[probabilities.index(max(probabilities))]
+    return knee
+
+
+def add_labels(observations: Observations) -> set[str]:
+    """Apply the films' rows of the label table, and give the places of the graded rows that found their knee.
+
+    A row that names a file and no side grades each knee on that file. Any other row must fit one knee at one visit,
+    which may have several films.
+    """
+    claims: dict[str, list[tuple[Observation, Row]]] = defaultdict(list)
+    for knees in observations.values():
+        for knee in knees:
+            rows = _own_rows(knee, is_alone=len(knees) == 1)
+            if rows and rows[0].side and rows[0].side != knee.side:
+                knee.side, knee.side_source = rows[0].side, "table"
+            graded = [row for row in rows if row.grade is not None]
+            if len({(row.grade, visit_key(row)) for row in graded}) == 1:
+                for row in graded:
+                    claims[row.where].append((knee, row))
+    used = set()
+    for where, claimed in claims.items():
+        claimed = [it for it in claimed if it[0].box] or claimed
+        claimed = [it for it in claimed if where in it[0].film.confirmed] or claimed
+        if claimed[0][1]["file"] or len({(knee.visit, knee.side or knee) for knee, _ in claimed}) == 1:
+            used.add(where)
+            for knee, row in claimed:
+                given = {reader: str(it) for reader, it in row.by_reader.items()} or {TABLE_READER: str(row.grade)}
+                knee.verdicts, knee.random = given | knee.verdicts, given | knee.random
+    return used
+
+
+def _own_rows(knee: Observation, is_alone: bool) -> list[Row]:
+    """A side that only the anatomy gives yields to the table's side of that file, and fits no row without a file."""
+    rows, side = knee.film.labels, "" if knee.side_source == "anatomy" else knee.side
+    if own := [row for row in rows if row.side and row.side == side]:
+        return own
+    if is_alone and not side and len({row.side for row in rows}) == 1 and rows[0]["file"]:
+        return rows
+    return [row for row in rows if not row.side]

@@ -1,0 +1,100 @@
+"""A summary's findings and cautions as sentences, which the console and the page share. None names a patient."""
+
+from typing import Any
+
+from monai_siamgap.study.prevalence import FEWEST_READINGS, Estimate
+
+
+def percent(it: Estimate) -> str:
+    """Such as ``37.0 % (28.9 to 45.7)``."""
+    return f"{100 * it['value']:.1f} % ({100 * it['low']:.1f} to {100 * it['high']:.1f})"
+
+
+def decimal(it: Estimate) -> str:
+    """Such as ``0.76 (0.68 to 0.82)``."""
+    return f"{it['value']:.2f} ({it['low']:.2f} to {it['high']:.2f})".replace("-", "−")
+
+
+def headline(summary: dict[str, Any]) -> list[str]:
+    """The counts, the prevalence and the agreement."""
+    counts, agreement = summary["counts"], summary.get("agreement", {})
+    graded = counts["by_status"].get("graded", 0)
+    lines = [f"Knees: {counts['knees']:,}, of which {graded:,} have a grade. Patients: {counts['patients']:,}."]
+    if summary["prevalence"]:
+        basis = f"corrected by {counts['sampled']:,} read knees" if _is_corrected(summary) else "by the model alone"
+        lines.append(
+            f"Prevalence of OA (KL 2 or more) with its 95 % interval: {percent(summary['prevalence'])}, {basis}."
+        )
+    if "quadratic_kappa" in agreement:
+        lines.append(f"Quadratic kappa against the readers: {decimal(agreement['quadratic_kappa'])}.")
+    return lines
+
+
+def cautions(summary: dict[str, Any]) -> list[str]:
+    """What a reader of the numbers must know."""
+    counts, agreement = summary["counts"], summary.get("agreement", {})
+    is_corrected, selected = _is_corrected(summary), counts["read"] - counts["sampled"]
+    scale = "the OAI readers' scale"
+    if not summary["is_shipped_model"]:
+        scale = (
+            "the scale of the readers that this model was fitted to (the OAI's, unless it was retrained or calibrated)"
+        )
+    model, ours = summary.get("model_prevalence"), summary["prevalence"]
+    is_off = is_corrected and model and not ours["low"] <= model["value"] <= ours["high"]
+    mixed, known = summary["progression"]["mixed_sources"], ", ".join(map(str, summary["model_grades"]))
+    cases = [
+        (
+            summary["prevalence_basis"] == "model",
+            f"The prevalence is on {scale}, and is unchecked at this site. Its interval leaves out the model's error, "
+            "which can be tens of points. Read a random sample with siamgap review --sample 100.",
+        ),
+        (not ours, "There is no prevalence, since the model gave no knee a probability of OA."),
+        (
+            counts["sampled"] and not is_corrected,
+            f"A random sample of fewer than {FEWEST_READINGS} knees does not correct the prevalence.",
+        ),
+        (
+            is_off,
+            "The model alone gives a prevalence outside the readers' interval, so its grades in knees.csv are not on "
+            "their scale. siamgap calibrate can fit it to them.",
+        ),
+        (
+            counts["labels"],
+            "The label table counts as a random sample. If its knees were chosen in another way, the prevalence and "
+            "the agreement are biased.",
+        ),
+        (selected, f"Read knees that were not drawn at random, and so do not correct the prevalence: {selected:,}."),
+        (
+            agreement.get("sample") == "selected",
+            "The agreement is of knees that were not drawn at random, so it does not hold for the cohort.",
+        ),
+        (counts["unmatched_labels"], f"Labels that fit no knee, or several: {counts['unmatched_labels']:,}."),
+        (
+            mixed,
+            f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
+            "The column model_grade_change has the model's at both visits.",
+        ),
+        (
+            counts["own_patients"],
+            f"Files that tell no patient, and count as a patient each: {counts['own_patients']:,}. If some are of one "
+            "patient, the intervals are too narrow.",
+        ),
+        (
+            counts["retakes"] > counts["knees"] / 2,
+            "Many films count as retakes. If they are of other patients or visits, say so in a table with --labels.",
+        ),
+        (
+            counts["pseudonyms"],
+            f"Patients who have a pseudonym because their films are gone: {counts['pseudonyms']:,}.",
+        ),
+        (
+            len(summary["model_grades"]) < 5,
+            f"The model knows only the grades {known}, and gives every knee one of them.",
+        ),
+        (not summary["located"], "Every image was taken for a knee's crop. Nothing checked that they show real knees."),
+    ]
+    return [text for applies, text in cases if applies]
+
+
+def _is_corrected(summary: dict[str, Any]) -> bool:
+    return summary["prevalence_basis"] == "readings"
