@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from monai_siamgap.anatomy.names import side_in_folder, side_in_text, stem
+from monai_siamgap.anatomy.names import OTHER_KNEE, side_in_folder, side_in_text, stem
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import text
@@ -71,7 +71,7 @@ def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: 
 
     if len(legs) == 1:
         return [stated] if stated else by_anatomy
-    if side_by_side and is_tagged_bilateral(film) and fibulas != ["right", "left"]:
+    if side_by_side and is_tagged_bilateral(film) and fibulas[0] == fibulas[1]:  # one of the two may be mirrored
         return by_place
     if side_by_side and fibulas[0] != "right" and fibulas[1] != "left":
         if not all(leg.has_knee for leg in legs):  # under one side's name, the other may be a second view of it
@@ -93,8 +93,12 @@ def _stated_side(film: Radiograph, path: Path) -> Side | None:
 def _evidence(film: Radiograph, path: Path) -> Iterator[Iterable[Side]]:
     """From the best rank to the worst."""
     yield [Side(text(film.header, tag)[:1], Source.TAG) for tag in ("ImageLaterality", "Laterality")]
+    descriptions = [text(film.header, tag) for tag in _DESCRIPTIONS]
+    folders = [it.name for it in path.absolute().parents[:_NEAREST_FOLDERS]]
+    if OTHER_KNEE.search(" ".join([*descriptions, *folders, stem(path)])):  # then only the series speaks for this film
+        descriptions, folders = descriptions[:1], folders[:1]
     yield [
-        *(Side(side_in_text(text(film.header, tag)), Source.DESCRIPTION) for tag in _DESCRIPTIONS),
-        *(Side(side_in_folder(it.name), Source.FOLDER) for it in path.absolute().parents[:_NEAREST_FOLDERS]),
+        *(Side(side_in_text(it), Source.DESCRIPTION) for it in descriptions),
+        *(Side(side_in_folder(it), Source.FOLDER) for it in folders),
     ]
     yield [Side(side_in_text(stem(path)), Source.FILE)]

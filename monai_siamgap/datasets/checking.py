@@ -22,7 +22,7 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
     """Log and return the images that the bundle's locator takes for no crop, each with the reason.
 
     Raises:
-        UserError: as soon as they are over 5 % of the files.
+        UserError: if they are over 5 % of the files.
     """
     found: list[tuple[Path, str]] = []
     if not files:
@@ -31,11 +31,13 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
         found.append((file, reason))
         if len(found) <= _SHOWN:
             logger.warning("Not a knee crop: %s: %s", file, reason)
-        if len(found) > MAX_SHARE * len(files):
-            raise UserError(
-                f"over 5 % of the {len(files)} images are not crops of one frontal knee, such as {found[0][0]}; "
-                "cut the knees out with siamgap prepare, or, for phantoms, add --check_crops false"
-            )
+        if len(found) > max(MAX_SHARE * len(files), _SHOWN):
+            break
+    if len(found) > MAX_SHARE * len(files):
+        raise UserError(
+            f"over 5 % of the {len(files)} images are not crops of one frontal knee, such as {found[0][0]}; "
+            "cut the knees out with siamgap prepare, or, for phantoms, add --check_crops false"
+        )
     return found
 
 

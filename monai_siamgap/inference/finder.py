@@ -18,11 +18,11 @@ from monai_siamgap.transforms import CROP_SIZE
 MIN_KNEE_PIXELS = 96
 _BATCH_FILES, _BATCH_PIXELS = 16, 2_000_000
 # Of a knee's box, the joint and its margins; all of it but a sliver must be on the film.
-_JOINT = (0.1, 0.45, 0.9, 0.68)
+_JOINT = (0.1, 0.39, 0.9, 0.68)
 
 _REASONS = {
     ReasonCode.NO_KNEE: "no knee found in a frontal view; give an AP or PA film of the whole joint",
-    ReasonCode.SECOND_KNEE: "a second leg's knee is cut off or was not found; give a frontal film of that knee",
+    ReasonCode.SECOND_KNEE: "a second leg's knee is cut off, not frontal or not found; give a frontal film of it",
     ReasonCode.REPLACED: "the knee looks replaced, and KL grades apply to natural joints only; check it by eye",
     ReasonCode.CUT_OFF: "the joint is cut off by the edge of the image; give the whole film",
     ReasonCode.TOO_SMALL: f"the knee is too small (under {MIN_KNEE_PIXELS} px wide); export the film at full size",
@@ -93,10 +93,10 @@ def _findings(file: str, location: Location) -> list[Finding]:
 def _obstacle(film: Radiograph, knee: Sighting | None) -> ReasonCode | None:
     if knee is None:
         return ReasonCode.SECOND_KNEE
-    if knee.is_replaced:
-        return ReasonCode.REPLACED
     if knee.box.part(*_JOINT).share_in(film.frame) < 0.95:
         return ReasonCode.CUT_OFF
+    if knee.is_replaced:
+        return ReasonCode.REPLACED
     return ReasonCode.TOO_SMALL if knee.box.width < MIN_KNEE_PIXELS else None
 
 

@@ -30,8 +30,17 @@ class StandardizeCrop(Transform):
         if crop.ndim not in (2, 3):
             raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
         crop = crop.reshape(-1, *crop.shape[-2:]).mean(0)
-        inside = torch.from_numpy(inside_borders(crop.numpy()).of(crop.numpy()))[None]
+        inside = torch.from_numpy(_without_outliers(inside_borders(crop.numpy()).of(crop.numpy())))[None]
         return to_standard(inside, bool(is_negative(inside[None])))
+
+
+def _without_outliers(pixels: np.ndarray) -> np.ndarray:
+    """Clip greys far beyond the joint's. Text at the top of a 16-bit scale would leave the bone a few levels."""
+    joint = pixels[len(pixels) // 3 : 3 * len(pixels) // 4]
+    low, high = np.percentile(joint[:: max(len(joint) // 32, 1), ::2], (1, 99)).tolist()
+    margin = 2 * (high - low)
+    outliers = (pixels < low - margin) | (pixels > high + margin)
+    return pixels.clip(pixels[~outliers].min(), pixels[~outliers].max()) if margin and outliers.any() else pixels
 
 
 def to_standard(crop: torch.Tensor, invert: bool) -> torch.Tensor:

@@ -22,9 +22,9 @@ def sides(name, tags, legs, side_by_side=None, turns=0):
     ("side", "texts"),
     [
         ("L", ["9001695L", "9001695_L_AP", "LeftKnee", "knee_l", "17 L knee", "Knie links ap", "XR KNEE LT 2 VIEWS"]),
-        ("R", ["right knee", "17-r", "kneeR", "GENOU DROIT", "Test_Case_L_right"]),
+        ("R", ["right knee", "17-r", "kneeR", "GENOU DROIT", "P01_rechts", "Test_Case_L_right"]),
         ("", ["Test_Case_L", "Smith John R", "smith_r_2020", "17_L_Smith", "bright", "left_and_right", "17_R_L"]),
-        ("", ["0123456789abcdef0l", "Wright", "17_lat"]),
+        ("", ["0123456789abcdef0l", "Wright", "17_lat", "Anna_Links_01", "AP UP-RIGHT", "KNEE RIGHT WITH COMPARISON"]),
     ],
 )
 def test_a_lone_letter_counts_only_where_it_cannot_be_an_initial(side, texts):
@@ -45,6 +45,7 @@ def test_a_folder_counts_only_if_it_names_little_but_a_side():
         ("17_L.dcm", {"SeriesDescription": "KNEE RIGHT AP"}, "?", ("R", "DICOM description")),
         ("right/series/17_L.png", None, "?", ("R", "folder name")),
         ("left/17_L.dcm", {"StudyDescription": "right knee"}, "<", ("", "")),
+        ("left knee/contralateral/1.png", None, "<", ("R", "anatomy")),
         ("17_L.png", None, "<", ("L", "file name")),
         ("Test_Case_L.png", None, "<", ("R", "anatomy")),
         ("knee.dcm", MIRRORED, "<", ("L", "anatomy")),
@@ -69,6 +70,7 @@ def test_one_knee_takes_its_side_from_the_best_evidence(name, tags, leg, expecte
         ("swapped", None, "><", "LR"),
         ("17_R.png", None, "->", "?L"),
         ("cut off", {"ImageLaterality": "B"}, "-?", "RL"),
+        ("beside a lateral view", {"ImageLaterality": "B"}, ">-", "L?"),
         ("beside its lateral view", {"ImageLaterality": "L"}, ">-", "L?"),
     ],
 )

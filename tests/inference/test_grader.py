@@ -145,3 +145,26 @@ def test_the_locator_keeps_its_measured_rates(grader, data):
     }
     rates = Survey(grader, data).rates()
     assert {name: rates[name] for name, floor in floors.items() if rates[name]["value"] < floor} == {}
+
+
+def test_a_covered_knee_keeps_its_row(grader, pair, tmp_path):
+    covered = pair.copy()
+    box_of(graded(grader, pair, tmp_path)[0]).part(-0.2, -0.05, 1.2, 1.05).of(covered)[:] = 0
+    assert outcomes(grader, save(dicom(covered, Laterality="R"), tmp_path / "film")) == [("", "second_knee"), ("L", "")]
+
+
+def test_a_joint_without_its_femur_is_cut_off(grader, whole_film, tmp_path):
+    box = box_of(*graded(grader, grey(whole_film), tmp_path))
+    (row,) = graded(grader, grey(whole_film)[round(box.y0 + 0.44 * box.height) :], tmp_path)
+    assert row["reason_code"] == "cut_off"
+
+
+def test_text_at_the_top_of_a_16_bit_scale_changes_no_grade(grader, crops, tmp_path):
+    letters = Image.new("1", (299, 299))
+    ImageDraw.Draw(letters).text((3, 3), "DOE JANE", 1, font_size=30)
+    for crop in crops[::3]:
+        plain = grey(crop).astype(np.uint16) * 16
+        (one,), (other,) = (
+            graded(grader, it, tmp_path) for it in (plain, np.where(letters, 65535, plain).astype("u2"))
+        )
+        assert probabilities([other]) == pytest.approx(probabilities([one]), abs=0.03)

@@ -21,7 +21,7 @@ from monai_siamgap.inference.writers.predictions_csv import missing_lines, table
 from monai_siamgap.runtime.bundles import FORMAT
 
 Entry = dict[str, Any]
-"""A finished file. It has a ``key``, ``digest``, ``stamp`` and ``rows``. Where they apply, it also has the ``base`` of a
+"""A finished file. It has a ``key``, ``digest``, ``stamp`` and ``rows``. Where they apply, it has the ``base`` of a
 relative path, the ``turns`` that made the film upright, the ``size`` of the film in its pictures and whether that
 ``is_crop``, and ``unwritten``, which says why any results could not be made."""
 
