@@ -196,7 +196,9 @@ train:
     key_train_metric: "@train#key_metric"
     train_handlers: "@train#handlers"
     amp: {_target_: monai_siamgap.runtime.devices.is_cuda, device: "@torch_device"}
-    decollate: false
+    decollate:
+      _target_: monai_siamgap.training.decollation.needs_decollation
+      parts: ["@train#handlers", "@train#key_metric"]
     optim_set_to_none: true
 
 validate:
@@ -228,7 +230,9 @@ validate:
     key_val_metric: "@validate#key_metric"
     additional_metrics: "@validate#additional_metrics"
     val_handlers: "@validate#handlers"
-    decollate: false
+    decollate:
+      _target_: monai_siamgap.training.decollation.needs_decollation
+      parts: ["@validate#handlers", "@validate#postprocessing", "@validate#key_metric", "@validate#additional_metrics"]
 
 initialize:
   - {_target_: monai_siamgap.workflow.initialize, base_config: train.yaml}

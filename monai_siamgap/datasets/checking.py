@@ -27,7 +27,7 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
     found: list[tuple[Path, str]] = []
     if not files:
         return found
-    for file, reason in _no_crops(files, KneeLocator(bundle.locator_weights, device)):
+    for file, reason in _non_crops(files, KneeLocator(bundle.locator_weights, device)):
         found.append((file, reason))
         if len(found) <= _SHOWN:
             logger.warning("Not a knee crop: %s: %s", file, reason)
@@ -41,14 +41,14 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
     return found
 
 
-def save_no_crops(found: Sequence[tuple[Path, str]], folder: Path) -> None:
+def write_non_crops(found: Sequence[tuple[Path, str]], folder: Path) -> None:
     """Write what :func:`check_crops` found, if anything, as ``not_crops.csv``."""
     if found:
         write_csv(folder / "not_crops.csv", ["file", "why"], [(str(file), reason) for file, reason in found])
         logger.warning("%d doubtful images are used all the same: see not_crops.csv in %s", len(found), folder)
 
 
-def _no_crops(files: Sequence[Path], locator: KneeLocator) -> Iterator[tuple[Path, str]]:
+def _non_crops(files: Sequence[Path], locator: KneeLocator) -> Iterator[tuple[Path, str]]:
     for start in tqdm(range(0, len(files), _BATCH), "Checking crops", leave=False, disable=None):
         batch = files[start : start + _BATCH]
         films = map(read_named, batch)

@@ -83,11 +83,13 @@ class Backbone(nn.Module):
             self.ends = sorted({name for name, _ in self.calls})
             with torch.enable_grad():
                 stages = self(trial)
-                torch.stack([maps.sum() for maps in stages]).sum().backward()
+                self.layers_before = [self._layers_before(maps) for maps in stages]
         except (RuntimeError, ValueError, AssertionError, TypeError) as error:
             raise UserError(f"the trunk must take {resolution}-px images in 2-D, and give maps: {error}") from error
-        for parameter in self.parameters():  # a classifier's own head learns nothing, and would stall several devices
-            parameter.requires_grad_(parameter.grad is not None).grad = None
+        used = {name for names in self.layers_before for name in names}
+        for name, layer in self.named_modules():  # a classifier's head learns nothing, and would stall several devices
+            for parameter in layer.parameters(recurse=False):
+                parameter.requires_grad_(name in used)
         self.channels = [maps.shape[1] for maps in stages]
         self.strides = [round(resolution / maps.shape[2]) for maps in stages]
         self.train()
@@ -98,6 +100,14 @@ class Backbone(nn.Module):
             return [seen[call] for call in self.calls]
         is_last = getattr(self.network, "output_fmt", "") == "NHWC"
         return [maps.movedim(3, 1) if is_last else maps for maps in output[-_MAX_STAGES:]]
+
+    def _layers_before(self, maps: torch.Tensor) -> list[str]:
+        """The names of the layers on whose own weights some maps depend."""
+        self.zero_grad()
+        maps.sum().backward(retain_graph=True)
+        names = [name.rpartition(".")[0] for name, it in self.named_parameters() if it.grad is not None]
+        self.zero_grad()
+        return list(dict.fromkeys(names))
 
     def _run(self, images: torch.Tensor) -> tuple[Any, dict[tuple[str, int], torch.Tensor]]:
         """The network's output, and the maps that the layers in ``ends`` gave, by name and number of the call."""

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from monai_siamgap.networks.backbones import Backbone
+
 
 class Calibration(nn.Module):
     """In evaluation mode, takes logits to the probabilities of a reader's grade, as logits. In training mode, nothing.
@@ -112,6 +114,7 @@ class GradingNet(nn.Module):
         self.strides, self.resolution, self.whole_crop = strides, resolution, whole_crop
         self.rows = (0, 299 if whole_crop else 128)  # of the input, those that the stages see
         self.frozen_stages = 0
+        self._frozen: list[str] = []
         self.stages = nn.ModuleList(stages)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(width, num_classes)
@@ -140,12 +143,19 @@ class GradingNet(nn.Module):
 
     def freeze(self, stages: int) -> None:
         """Keep the weights and the batch norm statistics of the first stages as they are."""
-        self.frozen_stages = stages
-        self.stages[:stages].requires_grad_(False)
+        self.frozen_stages, first = stages, self.stages[0]
+        if isinstance(first, Backbone) and stages:
+            self._frozen = [f"stages.0.{name}" for name in first.layers_before[stages - 1]]
+        else:
+            self._frozen = [f"stages.{name}" for name, _ in self.stages[:stages].named_modules() if name]
+        for layer in map(self.get_submodule, self._frozen):
+            for parameter in layer.parameters(recurse=False):
+                parameter.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.stages[: self.frozen_stages].eval()
+        for name in self._frozen:
+            self.get_submodule(name).training = False
         return self
 
     def forward_intermediates(self, images: torch.Tensor) -> list[torch.Tensor]:

@@ -77,6 +77,10 @@ def _upgrade_training(config: Config, present: Config) -> None:
     added = [it for it in config["train"]["handlers"] if class_name(it) not in _OLD_HANDLERS]
     config["train"]["handlers"] = present["train"]["handlers"] + added
     config["training_run"] = present["training_run"]
+    for section, engine in (("train", "trainer"), ("validate", "evaluator")):
+        config[section][engine]["decollate"] = (
+            config[section][engine]["decollate"] or present[section][engine]["decollate"]
+        )
     cut = config["validate"]["dataloader"]["transform"]
     if class_name(cut) == "CutPatchPair":
         cut |= {"_target_": f"{cut['_target_']}d", "keys": "image"}

@@ -31,12 +31,20 @@ def refuse_unknown(config: Config, base: Config, run_id: str) -> None:
 
 
 def checked_values(config: Config) -> Config:
-    """The plain settings as they were meant: Fire leaves ``false`` a string, and makes ``2024`` a number."""
+    """The settings as they were meant: Fire leaves ``false`` a string, and makes ``2024`` a number."""
     return {
-        name: _checked(name, value)
+        name: _with_booleans(value) if isinstance(value, dict) else _checked(name, value)
         for name, value in config.items()
-        if not (isinstance(value, dict) or str(value).startswith(("@", "$")))
+        if name not in ("_meta_", "mlflow_tags") and not str(value).startswith(("@", "$"))
     }
+
+
+def _with_booleans(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_booleans(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_booleans, value))
+    return {"true": True, "false": False}.get(value, value) if isinstance(value, str) else value
 
 
 def _ids(config: Config) -> list[str]:

@@ -19,6 +19,16 @@ _NOT_SETTINGS = re.compile(
     r"|postprocessing|key_metric|additional_metrics|dataset|\w+\.(key_\w+|additional_metrics|postprocessing|decollate)))\b"
 )
 
+# What a run records if a handler is removed
+_WITHOUT_HANDLER: dict[str, Config] = {
+    "ResolutionSchedule": {"resolutions": None},
+    "ClipGradients": {"max_grad_norm": None},
+    "KeepBest": {"keep_best": False},
+    "AverageWeights": {"average_with": []},
+    "RoundToHalf": {"half_weights": False},
+    "Calibrate": {"calibrate": False, "slip": 0.0},
+}
+
 
 class Definition:
     """Reads a training's config.
@@ -32,12 +42,16 @@ class Definition:
         self._network: GradingNet = parser.get_parsed_content("network")
         self.bundle: Bundle = parser.get_parsed_content("bundle")
         self.finetune: bool = parser.get_parsed_content("finetune")
-        self._refuse_idle_settings()
+        self._refuse_ineffective_settings()
         self._steps = self._validation_steps()
 
     def settings(self) -> dict[str, Any]:
         """Every value that decides what the training computes, by its id."""
-        computed = {name: self._parser.get_parsed_content(name) for name in ("learning_rate", "resolutions")}
+        computed = {"resolutions": self._parser.get_parsed_content("resolutions")}
+        computed["learning_rate"] = self._parser.get_parsed_content("optimizer").defaults["lr"]
+        handlers = self._handlers()
+        for handler, settings in _WITHOUT_HANDLER.items():
+            computed |= {} if handler in handlers else settings
         found = {name: value for name, value in leaves(self._config | computed) if not _NOT_SETTINGS.match(name)}
         network = self._network_def() if self.finetune else standalone(self._parser, "network_def") | self._arguments()
         if network.get("trunk") != "paper":
@@ -70,8 +84,17 @@ class Definition:
             "postprocessing": {"_target_": "Compose", "transforms": [softmax]},
         }
 
+    def _handlers(self) -> set[str]:
+        """The class names of the trainer's handlers that are switched on."""
+        return {
+            class_name(it)
+            for index, it in enumerate(self._config["train"]["handlers"])
+            if isinstance(it, dict)
+            and not self._parser.get_parsed_content(f"train::handlers::{index}::_disabled_", default=False)
+        }
+
     def _arguments(self) -> Config:
-        """Without the trunk, if that is no name."""
+        """The network's arguments, except a trunk that was given by its ``_target_``."""
         return {name: value for name, value in self._network.arguments().items() if value is not None}
 
     def _network_def(self) -> Config:
@@ -96,9 +119,11 @@ class Definition:
         load, *steps = self._flat("validate::preprocessing")
         if class_name(load) != "LoadCropd":
             raise UserError("preprocessing must start with LoadCropd, which reads files as grading does")
+        if repeated := [step for index, step in enumerate(steps) if step in steps[:index]]:
+            raise UserError(f"preprocessing has {class_name(repeated[0])} twice; the bundle has it, so do not add it")
         return steps + self._flat("validate::dataloader::transform")
 
-    def _refuse_idle_settings(self) -> None:
+    def _refuse_ineffective_settings(self) -> None:
         get, asked = self._parser.get_parsed_content, standalone(self._parser, "network_def")
         if self.finetune:
             usual, built = self.bundle.config("train.yaml")["network_def"], self._network_def()
@@ -107,7 +132,8 @@ class Definition:
                 if not is_start and value not in (usual.get(name), built.get(name)):
                     raise UserError(f"fine-tuning keeps the bundle's network, so network_def#{name} cannot be {value}")
         is_trained = self.finetune or self._config["network"].get("trunk_from") or asked.get("pretrained")
-        if self._network.frozen_stages and not (is_trained or isinstance(asked.get("trunk"), dict)):
+        is_trained = is_trained or (isinstance(asked.get("trunk"), dict) and asked["trunk"].get("pretrained", True))
+        if self._network.frozen_stages and not is_trained:
             raise UserError("frozen_stages would keep random weights; add --finetune true, or a pretrained trunk")
         if "resolution" in asked and get("resolutions"):
             raise UserError("resolutions replaces network_def#resolution; give only --resolutions")

@@ -42,12 +42,12 @@ def evaluate(
     dataset = evaluator.data_loader.dataset
     refuse_seen(dataset, bundle.trained_on(), "is one of this model's training knees; evaluate on held-out knees")
     files = [record["image"] for record in dataset.data] if check_crops else []
-    no_crops = checking.check_crops(files, bundle, str(evaluator.state.device))
+    non_crops = checking.check_crops(files, bundle, str(evaluator.state.device))
     predictions = collect_predictions(evaluator, cohort.grades)
     if get_rank():
         return {}
     summary = write_evaluation(predictions, dataset.data, split, Path(output_dir), model=pipeline.version)
-    checking.save_no_crops(no_crops, Path(output_dir))
+    checking.write_non_crops(non_crops, Path(output_dir))
     logger.info("Metrics, a row per knee and plots are in %s", Path(output_dir).resolve())
     return summary
 

@@ -12,7 +12,7 @@ from ignite.engine import Engine
 from monai.bundle import ConfigParser
 
 from monai_siamgap.datasets import Cohort, CropDataset
-from monai_siamgap.datasets.checking import check_crops, save_no_crops
+from monai_siamgap.datasets.checking import check_crops, write_non_crops
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, lock, require_empty, write_json
 from monai_siamgap.runtime.bundles import FORMAT
@@ -72,7 +72,7 @@ class Run:
             return
         # A run that is resumed has been checked.
         files = [it["image"] for it in self.cohort.records("all")] if self.check_crops and not self.record else []
-        no_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))  # type: ignore[attr-defined]
+        non_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))  # type: ignore[attr-defined]
         if get_rank():
             trainer.run()
             return
@@ -80,7 +80,7 @@ class Run:
             name = self.record.get("name", f"siamgap-{uuid.uuid4().hex[:8]}")
             self._note(format=FORMAT, name=name, settings=self.settings, fingerprint=self.fingerprint)
             self.cohort.save_split(self.folder)
-            save_no_crops(no_crops, self.folder)
+            write_non_crops(non_crops, self.folder)
             trainer.run()
             self._note(finished=True)
 
@@ -96,7 +96,7 @@ class Run:
 
     @property
     def shareable_settings(self) -> dict[str, Any]:
-        """The settings without paths, in which people leave names."""
+        """The settings without paths, which may contain a patient's name."""
         settings = {name: value for name, value in self.settings.items() if name not in _FOLDERS}
         if Path(str(settings.get("pretrained"))).is_dir():
             settings["pretrained"] = "a local folder"

@@ -25,7 +25,7 @@ def starting_network(
         untrained: what ``network_def`` built.
         device, grades, finetune, bundle: as in ``train.yaml``.
         frozen_stages: so many first stages keep their weights and batch norm, which makes a step cheaper.
-        trunk_from: bundles, of which the first lends an untrained network its first layers.
+        trunk_from: bundles. An untrained network's trunk starts as a copy of the first one's first layers.
     """
     network = bundle.network().train() if finetune else untrained
     if finetune:
@@ -40,7 +40,7 @@ def starting_network(
         except RuntimeError as error:
             raise UserError(f"the network of {lenders[0].root} does not start with this network's trunk") from error
         nn.init.zeros_(network.head.weight)
-    if not 0 <= frozen_stages <= len(network.stages):
-        raise UserError(f"frozen_stages must be from 0 to {len(network.stages)} for this trunk, not {frozen_stages}")
+    if not 0 <= frozen_stages <= len(network.strides):
+        raise UserError(f"frozen_stages must be from 0 to {len(network.strides)} for this trunk, not {frozen_stages}")
     network.freeze(frozen_stages)
     return network.to(device)

@@ -56,3 +56,13 @@ ours, images = torch.nn.Sequential(*efficientnet(True, whole=True)).eval(), torc
 torch.testing.assert_close(ours(images), theirs.forward_features(images), atol=1e-3, rtol=1e-3)
 """
     assert subprocess.run([python, "-c", script]).returncode == 0
+
+
+def test_a_backbones_first_stage_can_be_frozen_alone():
+    network = SiameseGAPNet(5, trunk="densenet121", resolution=64)
+    network.freeze(1)
+    learns = {name: it.requires_grad for name, it in network.named_parameters()}
+    assert not any(learn for name, learn in learns.items() if "denseblock1" in name)
+    assert all(learn for name, learn in learns.items() if "denseblock2" in name)
+    features = network.train().stages[0].network.features
+    assert (features.norm0.training, features.norm5.training) == (False, True)

@@ -100,3 +100,15 @@ assert state() == before
 """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW")}
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
+
+
+def test_a_step_that_the_bundle_has_is_not_added_again(gamma_run, phantoms, tmp_path):
+    with pytest.raises(UserError, match="AdjustContrastd twice"):
+        train(phantoms, tmp_path, gamma_run.with_name("gamma.json"), bundle=gamma_run, finetune=True)
+
+
+def test_false_is_false_at_any_depth(phantoms, tmp_path):
+    settings = QUICK | {"dataset_dir": phantoms, "validate#inferer#mirror": "false"}
+    workflow = ConfigWorkflow(str(CONFIGS / "train.yaml"), logging_file=False, **settings)
+    workflow.initialize()
+    assert workflow.parser.get_parsed_content("validate#inferer").mirror is False

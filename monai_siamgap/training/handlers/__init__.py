@@ -1,4 +1,4 @@
-"""Ignite handlers with one job each. None needs another, so any can be removed."""
+"""Ignite handlers with one job each. They are independent, so any can be removed."""
 
 from monai_siamgap.training.collecting import CollectPredictions
 from monai_siamgap.training.handlers.checkpoint import Checkpoint

@@ -87,6 +87,7 @@ class MLflowRun:
         if get_rank():
             return
         engine.add_event_handler(Events.STARTED, self._open)
+        engine.add_event_handler(Events.ITERATION_STARTED, self._note_rate)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._log_epoch)
         engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abort)
@@ -130,8 +131,11 @@ class MLflowRun:
         now, numbers = int(time.time() * 1000), {name: it for name, it in values.items() if isinstance(it, Real)}
         self.client.log_batch(self._run_id, [Metric(name, float(it), now, epoch) for name, it in numbers.items()])
 
+    def _note_rate(self, engine: Any) -> None:
+        self._rate = engine.optimizer.param_groups[0]["lr"]
+
     def _log_epoch(self, engine: Any) -> None:
-        schedule = {"learning_rate": engine.optimizer.param_groups[0]["lr"], "resolution": engine.network.resolution}
+        schedule = {"learning_rate": self._rate, "resolution": engine.network.resolution}
         self._log(engine.state.metrics | schedule, engine.state.epoch)
 
     def _finish(self, engine: Engine) -> None:
