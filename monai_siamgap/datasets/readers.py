@@ -7,6 +7,7 @@ from monai_siamgap.grades import parse_grade
 
 READER = "reader|rater|observer|grader|annotator|radiologist|expert|doctor"
 NO_VALUE = re.compile(r"|\.(:.*)?|na|n/a|#n/a|nan|null|none|-", re.I)
+REPLACED = re.compile(r"t[kj][ra]|uk[ra]|(total )?(knee )?(replaced|replacement|prosthesis|arthroplasty|implant)", re.I)
 CONSENSUS = "consensus"
 
 _KL = "kl(?:grade|score)?|kellgrenlawrence(?:grade)?"
@@ -36,6 +37,15 @@ def grade_that_counts(grades: Mapping[str, int]) -> int | None:
     return next((grade for grade in given if grade in middle), None)
 
 
+def verdict_that_counts(verdicts: Mapping[str, str]) -> str:
+    """The readers' grade; or ``replaced`` or ``unreadable``, if their consensus or most of them say so."""
+    verdicts = {reader: it for reader, it in verdicts.items() if is_consensus(reader)} or verdicts
+    grades = {reader: int(verdict) for reader, verdict in verdicts.items() if verdict.isdigit()}
+    if 2 * len(grades) < len(verdicts):
+        return "replaced" if "replaced" in verdicts.values() else "unreadable"
+    return str(grade_that_counts(grades)) if grades else ""
+
+
 def mentions_grades(header: Sequence[str]) -> bool:
     """Whether any column's name speaks of grades."""
     return any(re.search(r"\b(kl|xrkl|grades?|kellgren)\b", _words(name)) for name in header)
@@ -55,7 +65,8 @@ def reader_columns(header: Sequence[str], lines: Sequence[Sequence[str]]) -> lis
 
 
 def _is_like_a_grade(cell: str) -> bool:
-    return parse_grade(cell) is not None or bool(re.fullmatch(r"[0-4]([.,]\d+)?(e\+?0+)?", cell, re.I))
+    is_number = re.fullmatch(r"[0-4]([.,]\d+)?(e\+?0+)?", cell, re.I)
+    return parse_grade(cell) is not None or bool(is_number or REPLACED.fullmatch(cell))
 
 
 def _words(name: str) -> str:

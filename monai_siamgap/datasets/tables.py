@@ -14,9 +14,10 @@ from monai_siamgap.datasets.readers import (
     CONSENSUS,
     NO_VALUE,
     READER,
-    grade_that_counts,
+    REPLACED,
     mentions_grades,
     reader_columns,
+    verdict_that_counts,
 )
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell
@@ -28,7 +29,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _HEADERS = {
     "file": ["file(name|path)?", "(image|img|film)(file|name|path)?", "path"],
     "grade": [r"(v\d\d)?xrkl|kl(grade|score|g)?|kellgrenlawrence(grade)?", "grade", "label"],
-    "patient": ["(patient|participant|subject)(id|no|number)?|srcsubjectid", "id"],
+    "patient": ["(patient|participant|subject)(id|no|number)?|srcsubjectid", "id", "mrn|medicalrecord(no|number)"],
     "side": ["(knee)?side|laterality", "knee|leg|limb"],
     "split": ["split", "subset|partition|set"],
     "project": ["readprj"],
@@ -55,6 +56,7 @@ _VISIT_HEADERS = {
 }
 _READER_HEADERS = {"reader": [f"({READER})(id|name|no|number|initials)?|(read|graded)by"]}
 _DATE_FORMAT = re.compile(r"(yy+mm+dd|(ddmm+|mmdd)yy+)$")
+_HEADER_WITHIN = 50
 _HINT = "; give each knee a row of its own, under headers such as file, patient, side and grade"
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}
 
@@ -66,17 +68,31 @@ class Row(dict[str, str]):
     """The table and the row's number, for messages."""
     by_reader: Mapping[str, int] = {}
     """Each reader's grade, if the table names readers. The ``grade`` is then the one that counts."""
+    replaced_by: tuple[str, ...] = ()
+    """The readers who call the knee replaced."""
 
     def __missing__(self, column: str) -> str:
         return ""
 
     @property
     def grade(self) -> int | None:
-        """The KL grade, or None where the cell says that there is none."""
+        """The KL grade, or None where the cell says that there is none or that the knee is replaced."""
         grade = parse_grade(self["grade"])
-        if grade is None and not NO_VALUE.fullmatch(self["grade"]):
+        if grade is None and not (NO_VALUE.fullmatch(self["grade"]) or REPLACED.fullmatch(self["grade"])):
             raise UserError(f"{self.where}: unknown grade {self['grade']!r}; KL grades are 0 to 4")
         return grade
+
+    @property
+    def verdict(self) -> str:
+        """The grade as text, ``replaced``, or empty."""
+        if (grade := self.grade) is not None:
+            return str(grade)
+        return "replaced" if REPLACED.fullmatch(self["grade"]) else ""
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Each reader's ``verdict``, if the table names readers."""
+        return {reader: str(it) for reader, it in self.by_reader.items()} | dict.fromkeys(self.replaced_by, "replaced")
 
     @property
     def side(self) -> str:
@@ -99,14 +115,17 @@ def read_table(path: Path, keys: Iterable[str], visits: bool = False, needs_grad
     """
     keys, headers = tuple(keys), _HEADERS | (_VISIT_HEADERS | _READER_HEADERS if visits else {})
 
+    def has_grades(cells: list[str]) -> bool:
+        return "grade" in _columns(cells, headers) or (visits and bool(reader_columns(cells, [])))
+
+    def has_key(cells: list[str]) -> bool:
+        return not _columns(cells, headers).keys().isdisjoint(keys)
+
     def is_header(cells: list[str]) -> bool:
-        columns = _columns(cells, headers)
-        has_grades = "grade" in columns or (visits and bool(reader_columns(cells, [])))
-        return has_grades and any(key in columns for key in keys)
+        return has_grades(cells) and has_key(cells)
 
     def is_header_without_grades(cells: list[str]) -> bool:
-        columns = _columns(cells, headers)
-        return len(columns) > 1 and any(key in columns for key in keys) and not mentions_grades(cells)
+        return len(_columns(cells, headers)) > 1 and has_key(cells) and not mentions_grades(cells)
 
     try:
         sheets = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
@@ -120,9 +139,11 @@ def read_table(path: Path, keys: Iterable[str], visits: bool = False, needs_grad
     if len(tables) > 1:
         raise UserError(f"{path} has several sheets of grades; save the one that counts on its own")
     if not tables:
-        raise UserError(
-            f"{path} has no rows under a header with a grade column and a {' or '.join(keys)} column" + _HINT
-        )
+        wanted = {"a grade column": has_grades, f"a {' or '.join(keys)} column": has_key}
+        tops = (cells for sheet in sheets for cells in sheet[:_HEADER_WITHIN])
+        missing = min(([it for it, has in wanted.items() if not has(cells)] for cells in tops), key=len, default=wanted)
+        fault = f"it lacks {' and '.join(missing)}" if missing else "its header has no rows below it"
+        raise UserError(f"{path} has no rows under a header that can be used: {fault}" + _HINT)
     return tables[0]
 
 
@@ -163,7 +184,7 @@ def _columns(header: list[str], headers: dict[str, list[str]]) -> dict[str, list
 def _rows(
     path: Path, lines: list[list[str]], headers: dict[str, list[str]], is_header: Callable[[list[str]], bool]
 ) -> list[Row]:
-    start = next((number for number, cells in enumerate(lines[:50]) if is_header(cells)), None)
+    start = next((number for number, cells in enumerate(lines[:_HEADER_WITHIN]) if is_header(cells)), None)
     if start is None:
         return []
     header = lines[start]
@@ -209,7 +230,9 @@ def _give_grades(row: Row, cells: Mapping[str, object]) -> None:
         row["grade"] = str(cell)
         if row.grade is not None:
             row.by_reader = {**row.by_reader, reader: row.grade}
-    row["grade"] = "" if (grade := grade_that_counts(row.by_reader)) is None else str(grade)
+        elif row.verdict:
+            row.replaced_by += (reader,)
+    row["grade"] = verdict_that_counts(row.verdicts)
 
 
 def _join_readers(rows: list[Row]) -> list[Row]:
@@ -220,8 +243,8 @@ def _join_readers(rows: list[Row]) -> list[Row]:
     for row in rows:
         reader = names.setdefault(identity(row["reader"]), row["reader"] or "unnamed")
         knee = (row.side, *(identity(row[it]) for it in ("file", "patient", "project", "barcode", *_VISIT_HEADERS)))
-        other, grade = first.setdefault(knee, row), row.grade
-        if other is row or (grade is not None and other.by_reader.get(reader, grade) != grade):
+        other, verdict = first.setdefault(knee, row), row.verdict
+        if other is row or (verdict and other.verdicts.get(reader, verdict) != verdict):
             joined.append(other := row)
         _give_grades(other, {reader: row["grade"]})
     return joined
@@ -234,7 +257,7 @@ def _read_visits(rows: list[Row], headers: dict[str, str]) -> None:
     column = "date" if "date" in headers else "visit"
     has_grades = any("grade" in row for row in rows)
     # A visit that never took place may have any note for its date.
-    dated = [it for it in rows if it[column] and (readings(it[column]) or it.grade is not None or not has_grades)]
+    dated = [it for it in rows if it[column] and (readings(it[column]) or it.verdict or not has_grades)]
     if column == "visit" and not (dated and all(readings(row[column]) for row in dated)):
         return
     dates = read_dates([(row.where, row[column]) for row in dated], headers[column])

@@ -66,6 +66,8 @@ def predict(
 
     model = {"model": grader.pipeline.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
     options = {"report": report, "dicom": dicom, "features": features, "locate": grader.locate, "shard": list(shard)}
+    if "site_calibration" in grader.bundle.metadata.get("validation", {}):
+        options["calibrated"] = True
     with Results(Path(output).expanduser(), {"inputs": sorted(map(key_of, given))} | model | options) as results:
         warn_of_films_in(results.folder, files.values())
         done = _follow(files, passed_over, results)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monai_siamgap.datasets.film_tags import TIME_TAGS
+from monai_siamgap.datasets.readers import verdict_that_counts
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
@@ -15,7 +16,6 @@ from monai_siamgap.study.loading import Study
 from monai_siamgap.study.observations import Observation
 from monai_siamgap.study.origins import OWN_PATIENT
 from monai_siamgap.study.timeline import order_visits
-from monai_siamgap.study.verdicts import verdict_that_counts
 
 BY_GRADE = [f"p_kl{grade}" for grade in KL_GRADES]
 COLUMNS = (
@@ -25,8 +25,8 @@ COLUMNS = (
     *("visit_label", "films", "reason_code", "patient_source", "side_source", "file"),
 )
 _GRADES = ["grade", "model_grade", "reader_grade", "random_grade"]
-_NO_RADIOGRAPH = {ReasonCode.ARCHIVE, ReasonCode.UNSUPPORTED, ReasonCode.MODALITY, ReasonCode.OWN_RESULT}
-_NOT_FOUND = {ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE, ReasonCode.VIEW}
+_NO_RADIOGRAPH = {ReasonCode.ARCHIVE, ReasonCode.UNSUPPORTED}
+_NOT_FOUND = {ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE}
 
 
 def knee_table(study: Study) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -63,13 +63,18 @@ def write_knees(table: pd.DataFrame, path: Path) -> None:
 
 
 def _knees(observations: list[Observation]) -> list[Observation]:
-    """Without other kinds of file. A film with no knee and no side stays only if its visit has nothing else."""
+    """Without other views and other kinds of file.
 
-    def is_knee(it: Observation) -> bool:
-        return bool(it.box or any(map(str.isdigit, it.verdicts.values())))
+    A film without a knee is another view if a film of that visit shows the knee, or, lacking a side, if there is any.
+    """
+    shown = {(it.film.patient, it.visit, it.side) for it in observations if it.is_knee}
 
-    films = [it for it in observations if is_knee(it) or it.row["reason_code"] not in _NO_RADIOGRAPH]
-    certain = {it for it in films if is_knee(it) or it.side or len(it.film.entry["rows"]) > 1}
+    def is_other(it: Observation) -> bool:
+        code, is_shown = it.row["reason_code"], (it.film.patient, it.visit, it.side) in shown
+        return it.is_ruled_out or code in _NO_RADIOGRAPH or (code == ReasonCode.NO_KNEE and is_shown)
+
+    films = [it for it in observations if it.is_knee or not is_other(it)]
+    certain = {it for it in films if it.is_knee or it.side or len(it.film.entry["rows"]) > 1}
     seen, kept = Counter((it.film.patient, it.visit) for it in certain), []
     for it in films:
         if it in certain or not seen[it.film.patient, it.visit]:

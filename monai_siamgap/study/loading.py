@@ -15,6 +15,7 @@ from monai_siamgap.inference.results.journal import read_journal
 from monai_siamgap.study.observations import Film, Observation
 from monai_siamgap.study.origins import current_tags, trace_films
 from monai_siamgap.study.readings import read_readings
+from monai_siamgap.study.sides import settle_sides
 from monai_siamgap.study.timeline import name_visits
 from monai_siamgap.study.verdicts import add_labels, add_readings, results_of_readings
 
@@ -29,7 +30,7 @@ class Study:
         results: the folder.
         request: its journal's first line.
         observations: in the order of ``predictions.csv``.
-        labels: how many of the label table's rows have a grade.
+        labels: how many of the label table's rows have a grade, or call a knee replaced.
         unmatched: the places of those that fit no knee, or several.
         lost_readings: how many readings are of films that the results no longer have.
     """
@@ -73,7 +74,8 @@ def open_study(results: Path, labels: Path | None = None, project: str | None = 
     study.lost_readings = add_readings(by_film, readings, results, request["grades"])
     study.observations = [knee for knees in by_film.values() for knee in knees]
     name_visits(study.observations)
-    used, graded = add_labels(by_film), [row.where for row in rows if row.grade is not None]
+    settle_sides(study.observations)
+    used, graded = add_labels(by_film), [row.where for row in rows if row.verdict]
     study.labels, study.unmatched = len(graded), tuple(where for where in graded if where not in used)
     if labels and not (used if graded else any(film.labels for film in films)):
         raise UserError(

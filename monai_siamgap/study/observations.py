@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from monai_siamgap.datasets.tables import Row
+from monai_siamgap.errors import ReasonCode
 from monai_siamgap.inference.results.journal import Entry
 from monai_siamgap.radiographs.boxes import Box
+
+_RULED_OUT = {ReasonCode.VIEW, ReasonCode.MODALITY, ReasonCode.OWN_RESULT}
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +49,7 @@ class Observation:
         film: the file.
         row: its row of ``predictions.csv``. For a box that a reader drew, that box and the model's answer to it.
         side, side_source: as in the row, unless a reader or the label table knows better.
+        reader_sides: the sides that readers set.
         is_drawn: whether a reader drew the box.
         visit: what the films of one visit have in common.
         verdicts: each reader's: a grade, ``replaced`` or ``unreadable``.
@@ -56,6 +60,7 @@ class Observation:
     row: dict[str, Any]
     side: str = ""
     side_source: str = ""
+    reader_sides: frozenset[str] = frozenset()
     is_drawn: bool = False
     visit: str = ""
     verdicts: dict[str, str] = field(default_factory=dict)
@@ -65,6 +70,21 @@ class Observation:
     def box(self) -> Box | None:
         """The knee's, if one was found or drawn."""
         return None if self.row["x0"] is None else Box(*(self.row[edge] for edge in Box._fields))
+
+    @property
+    def sides(self) -> set[str]:
+        """Those that readers set, or else its own if it has one."""
+        return set(self.reader_sides or {self.side}) - {""}
+
+    @property
+    def is_knee(self) -> bool:
+        """Whether the model or a reader saw a knee here."""
+        return self.row["x0"] is not None or any(it != "unreadable" for it in self.verdicts.values())
+
+    @property
+    def is_ruled_out(self) -> bool:
+        """Whether the file's tags say that it is no frontal radiograph."""
+        return self.row["reason_code"] in _RULED_OUT
 
     @property
     def is_graded(self) -> bool:

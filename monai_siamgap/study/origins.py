@@ -39,7 +39,8 @@ def trace_films(
         _match(films, Labels(rows, with_ungraded=True), labels_folder)
     for film in films:
         _identify(film)
-    spelled: dict[str, str] = {}
+    # A spreadsheet drops an id's leading zeros, so the tags' spelling comes before the table's.
+    spelled = {identity(it): it for film in reversed(films) if (it := tagged_patient(film.tags))}
     for film in films:
         film.patient = spelled.setdefault(identity(film.patient), film.patient)
     return films

@@ -16,6 +16,7 @@ from monai_siamgap.study.knee_table import BY_GRADE, knee_table, write_knees
 from monai_siamgap.study.loading import Study, open_study
 from monai_siamgap.study.origins import OWN_PATIENT
 from monai_siamgap.study.prevalence import Sample
+from monai_siamgap.study.sides import IN_DOUBT
 from monai_siamgap.study.summary_page import write_page
 from monai_siamgap.study.wording import cautions, headline
 
@@ -43,6 +44,7 @@ def summarize(results: Path, output: Path, labels: Path | None = None, project: 
         "model": request["model"],
         "model_grades": request["grades"],
         "is_shipped_model": request["weights"] == Bundle().weights_hash,
+        "is_calibrated": request.get("calibrated", False),
         "located": request["locate"],
         "counts": _counts(study, table) | left_out,
         **_prevalence(table, request["grades"]),
@@ -79,6 +81,7 @@ def _counts(study: Study, table: pd.DataFrame) -> dict[str, Any]:
         "own_patients": table.patient[table.patient_source == OWN_PATIENT].nunique(),
         "pseudonyms": table.patient[table.patient_source == "pseudonym"].nunique(),
         "without_side": int(((table.side == "") & table.grade.notna()).sum()),
+        "doubtful_sides": int((table.side_source == IN_DOUBT).sum()),
         "by_status": table.status.value_counts().to_dict(),
         "by_source": table.grade_source[table.grade.notna()].value_counts().to_dict(),
         "read": int(table.reader_grade.notna().sum()),

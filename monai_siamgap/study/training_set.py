@@ -1,6 +1,7 @@
 """``siamgap prepare`` with the readings of ``siamgap review`` as its labels."""
 
 import hashlib
+import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from tqdm import tqdm
 from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.datasets.layouts import Knee
 from monai_siamgap.datasets.preparation import write_tables
+from monai_siamgap.datasets.readers import verdict_that_counts
 from monai_siamgap.datasets.splits import split_knees
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty, walk
@@ -25,8 +27,10 @@ from monai_siamgap.study.films import digest_of, film_of
 from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.observations import Observation
 from monai_siamgap.study.origins import OWN_PATIENT
-from monai_siamgap.study.verdicts import verdict_that_counts
+from monai_siamgap.study.sides import IN_DOUBT
 from monai_siamgap.transforms import CROP_SIZE
+
+logger = logging.getLogger(__name__)
 
 _SAME_KNEE = 0.8
 
@@ -60,6 +64,8 @@ def prepare_readings(films: Path, results: Path, output: Path) -> list[tuple[str
     except BaseException:
         shutil.rmtree(output / "crops", ignore_errors=True)
         raise
+    if doubtful := sum(it.side_source == IN_DOUBT for read in by_path.values() for it in read):
+        logger.warning("Knees that have no side in labels.csv, because it is in doubt: %d.", doubtful)
     write_tables(output, knees, origins, left_out)
     return left_out
 

@@ -1,10 +1,8 @@
 """Giving each knee what readers said of it, in ``siamgap review`` or in a label table."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 
-from monai_siamgap.datasets.readers import grade_that_counts
 from monai_siamgap.datasets.tables import Row
 from monai_siamgap.datasets.visits import visit_key
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
@@ -24,14 +22,6 @@ def results_of_readings(labels: Path) -> Path | None:
     return folder if (folder / JOURNAL).is_file() else None
 
 
-def verdict_that_counts(verdicts: Mapping[str, str]) -> str:
-    """The readers' grade; or ``replaced`` or ``unreadable``, if more of them say so than give a grade."""
-    grades = {reader: int(verdict) for reader, verdict in verdicts.items() if verdict.isdigit()}
-    if 2 * len(grades) < len(verdicts):
-        return "replaced" if "replaced" in verdicts.values() else "unreadable"
-    return str(grade_that_counts(grades)) if grades else ""
-
-
 def add_readings(observations: Observations, lines: list[ReaderGrade], results: Path, grades: list[int]) -> int:
     """Apply readings, and count those whose film or knee is no longer among the results."""
     readings = defaultdict(list)
@@ -39,33 +29,50 @@ def add_readings(observations: Observations, lines: list[ReaderGrade], results: 
         readings[reading.film].append(reading)
     unused = set(lines)
     for film, knees in observations.items() if readings else ():
-        for reading in readings.get(digest_of(film.entry, results), ()):
-            if reading.box:
-                knee = _drawn(film, knees, reading, grades)
-            elif reading.knee.isdigit() and int(reading.knee) < len(film.entry["rows"]):
-                knee = knees[int(reading.knee)]
-            else:
-                continue
+        own = readings.get(digest_of(film.entry, results), ())
+        for reading in own:
+            if not reading.box and reading.knee.isdigit() and int(reading.knee) < len(film.entry["rows"]):
+                unused.discard(reading)
+                _record(knees[int(reading.knee)], reading)
+        # Boxes come after the rows, and the likeliest first, so that the order of reading decides nothing.
+        boxes = [it for it in own if it.box]
+        for reading in sorted(boxes, key=lambda it: max(_likeness(knee, it) for knee in knees), reverse=True):
             unused.discard(reading)
-            if reading.side and reading.side != knee.side:
-                knee.side, knee.side_source = reading.side, "reader"
-            # "Unreadable" on a refused film is no verdict on a knee that was drawn on it.
-            if reading.box or not (knee.is_drawn and reading.verdict == "unreadable"):
-                knee.verdicts[reading.reader] = reading.verdict
-                if reading.sampled == "1":
-                    knee.random[reading.reader] = reading.verdict
+            _record(_drawn(film, knees, reading, grades), reading)
     return len(unused)
 
 
+def _record(knee: Observation, reading: ReaderGrade) -> None:
+    knee.reader_sides |= {reading.side} - {""}
+    knee.verdicts[reading.reader] = reading.verdict
+    if reading.sampled == "1" and not reading.box:  # a box is graded beside the model's answer
+        knee.random[reading.reader] = reading.verdict
+
+
+def _likeness(knee: Observation, reading: ReaderGrade) -> int:
+    """How much says that a drawn box shows the knee of a row without a box: from 3 down to 0, for another knee."""
+    if knee.box or knee.row["grade"] is not None:
+        return 0
+    if reading.side and knee.sides:
+        return 3 if reading.side in knee.sides else 0
+    said = set(knee.verdicts.values()) - {"unreadable"}
+    if reading.verdict in said:
+        return 2
+    return int(not said or "replaced" not in said | {reading.verdict})
+
+
 def _drawn(film: Film, knees: list[Observation], reading: ReaderGrade, grades: list[int]) -> Observation:
-    """The knee that a drawn box shows: one that has a box there, or else a refused row, or else a new one."""
+    """The knee that a drawn box shows: one that has a box there, or else a refused row that fits, or else a new one."""
     box = Box(*map(float, reading.box.split()))
     same = [it for it in knees if it.box and it.box.width * it.box.height and it.box.overlap(box) > 0.4]
-    free = [it for it in knees if it.row["grade"] is None and not it.box and {it.side, reading.side} != {"R", "L"}]
-    if not (same or free):
-        knees.append(Observation(film, dict.fromkeys(film.entry["rows"][0]) | {"reason_code": ""}))
-    knee = (same or free or knees[-1:])[0]
+    knee = same[0] if same else max(knees, key=lambda it: _likeness(it, reading))
+    if not (same or _likeness(knee, reading)):
+        knees.append(knee := Observation(film, dict.fromkeys(film.entry["rows"][0]) | {"reason_code": ""}))
     if knee.row["grade"] is None:
+        if not knee.is_drawn:  # "unreadable" on a refused film is no verdict on a knee that was drawn on it
+            knee.verdicts, knee.random = (
+                {name: it for name, it in said.items() if it != "unreadable"} for said in (knee.verdicts, knee.random)
+            )
         knee.row, knee.is_drawn = knee.row | box._asdict(), True
         if probabilities := list(map(float, reading.probabilities.split())):
             knee.row |= dict(zip(PROBABILITY_COLUMNS, probability_cells(grades, probabilities), strict=True))
@@ -81,12 +88,12 @@ def add_labels(observations: Observations) -> set[str]:
     """
     claims: dict[str, list[tuple[Observation, Row]]] = defaultdict(list)
     for knees in observations.values():
-        for knee in knees:
+        for knee in (it for it in knees if not it.is_ruled_out):
             rows = _own_rows(knee, is_alone=len(knees) == 1)
             if rows and rows[0].side and rows[0].side != knee.side:
                 knee.side, knee.side_source = rows[0].side, "table"
-            graded = [row for row in rows if row.grade is not None]
-            if len({(row.grade, visit_key(row)) for row in graded}) == 1:
+            graded = [row for row in rows if row.verdict]
+            if len({(row.verdict, visit_key(row)) for row in graded}) == 1:
                 for row in graded:
                     claims[row.where].append((knee, row))
     used = set()
@@ -96,7 +103,7 @@ def add_labels(observations: Observations) -> set[str]:
         if claimed[0][1]["file"] or len({(knee.visit, knee.side or knee) for knee, _ in claimed}) == 1:
             used.add(where)
             for knee, row in claimed:
-                given = {reader: str(it) for reader, it in row.by_reader.items()} or {TABLE_READER: str(row.grade)}
+                given = row.verdicts or {TABLE_READER: row.verdict}
                 knee.verdicts, knee.random = given | knee.verdicts, given | knee.random
     return used
 

@@ -68,6 +68,16 @@ def cautions(summary: dict[str, Any]) -> list[str]:
             agreement.get("sample") == "selected",
             "The agreement is of knees that were not drawn at random, so it does not hold for the cohort.",
         ),
+        (
+            summary["is_calibrated"],
+            "The model was calibrated to a site's readers. Its agreement on the knees that it was fitted to is "
+            "in-sample and too good; report the cross-validated one in the bundle's card.",
+        ),
+        (
+            counts["doubtful_sides"],
+            "Knees that have no side, because a reader's contradicts another knee of that visit or another reader: "
+            f"{counts['doubtful_sides']:,}. Their side_source is 'in doubt'; set their sides in siamgap review.",
+        ),
         (counts["unmatched_labels"], f"Labels that fit no knee, or several: {counts['unmatched_labels']:,}."),
         (
             mixed,

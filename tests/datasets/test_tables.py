@@ -60,3 +60,23 @@ def test_a_cell_is_never_a_formula_and_reads_back(text):
     (cell,) = to_cells([text])
     assert not cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t"))
     assert from_cell(cell) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ("case;side;KL\n1;R;2", "it lacks a patient column;"),
+        ("MRN,side,score\n1,R,2", "it lacks a grade column;"),
+        ("", "it lacks a grade column and a patient column;"),
+        ("MRN,side,KL\n", "its header has no rows below it"),
+    ],
+)
+def test_the_missing_column_is_named(tmp_path, content, fault):
+    (tmp_path / "labels.csv").write_text(content)
+    with pytest.raises(UserError, match=fault):
+        knees(tmp_path / "labels.csv")
+
+
+def test_a_replaced_knee_has_no_grade(tmp_path):
+    (tmp_path / "labels.csv").write_text("MRN,side,KL\n12,R,2\n12,L,TKR")
+    assert knees(tmp_path / "labels.csv") == EXPECTED

@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from monai_siamgap import Bundle, Grader, UserError
+from monai_siamgap import Bundle, Grader, UserError, predict
+from monai_siamgap.inference.results.folder import JOURNAL
 from monai_siamgap.networks.grading import Calibration
 from monai_siamgap.study.calibrating import calibrate
 from monai_siamgap.study.duplicates import related_groups
 from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.site_map import Trial, apply_map, compose, fit_map
+from monai_siamgap.study.summarizing import summarize
 from tests.study.made_up import MadeUp, knee, site
 from tests.support import probabilities, rows_by
 
@@ -98,3 +100,17 @@ def test_a_patients_knees_and_altered_copies_stay_together(tmp_path, crops):
         made.add(name, knee("R", 0))
     groups, unseen = related_groups(open_study(made.results).observations, made.results)
     assert (groups.tolist(), unseen) == ([0, 0, 1, 1, 2], 0)
+
+
+@pytest.mark.slow
+def test_the_summary_of_a_calibrated_model_says_so_also_after_resuming(tmp_path, crops):
+    calibrate(read := read_site(tmp_path, 3), tmp_path / "bundle")
+    assert not summarize(read, tmp_path / "plain")["is_calibrated"]
+    grader, journal = Grader(tmp_path / "bundle", "cpu", locate=False), tmp_path / "again" / JOURNAL
+    predict(crops[0], journal.parent, grader, report=False)
+    written = journal.read_text()
+    journal.write_text(written.replace(', "calibrated": true', ""))
+    assert journal.read_text() != written
+    predict(crops[0], journal.parent, grader, report=False)
+    assert any("in-sample" in it for it in summarize(journal.parent, tmp_path / "out")["cautions"])
+    assert "had been calibrated" in (tmp_path / "out/summary.html").read_text()

@@ -1,8 +1,10 @@
 import shutil
+from itertools import permutations
 
 import pytest
 
 from monai_siamgap import UserError
+from monai_siamgap.study.knee_table import knee_table
 from monai_siamgap.study.loading import open_study
 from tests.study.made_up import MadeUp, knee, refused
 
@@ -125,3 +127,97 @@ def test_readings_carry_over_to_other_results_of_the_same_films(made, tmp_path):
     made.read("b.png", 1, sampled=False)
     study = open_study(again.results, made.results)
     assert ([it.random for it in study.observations], study.lost_readings) == ([{"Ann": "1"}], 1)
+
+
+@pytest.mark.parametrize("other", [knee("L", 1, left=200), refused("second_knee", "L")])
+def test_a_readers_side_never_merges_a_pair(made, other):
+    made.add("a", knee("R", 3), other, PatientID="1")
+    made.read("a", 3, side="L")
+    assert made.cells("side", "side_source", "grade") == [("", "in doubt", 3), ("", "in doubt", other["grade"])]
+    made.read("a", 1, "1", side="R")
+    assert made.cells("side", "side_source", "grade") == [("L", "reader", 3), ("R", "reader", 1)]
+
+
+@pytest.mark.parametrize("side", ["L", ""])
+def test_a_readers_side_makes_no_retake_of_another_knee(made, side):
+    made.add("a", knee("R", 3), PatientID="1")
+    made.add("b", knee(side, 1), PatientID="1")
+    made.read("b", 1, side="R")
+    made.read("b", 1, reader="Bob")
+    assert made.cells("side", "grade", "films") == [("", 1, 1), ("R", 3, 1)]
+
+
+def test_one_knee_twice_stays_one_and_readers_who_differ_give_no_side(made):
+    made.add("a", knee("R", 2), knee("R", 2, left=200), PatientID="1")
+    for index in "01":
+        made.read("a", 2, index, side="L")
+    made.add("b", knee("R", 1), PatientID="2")
+    made.read("b", 1, side="L")
+    made.read("b", 1, reader="Bob")
+    assert made.cells("patient", "side") == [("1", "L"), ("2", "L")]
+    made.read("b", 1, reader="Bob", side="R")
+    assert made.cells("patient", "side") == [("1", "L"), ("2", "")]
+
+
+RIGHT_BOX = {"verdict": 3, "knee": "drawn-0", "side": "R", "box": "0 0 99 99", "sampled": False}
+LEFT_BOX = {"verdict": "replaced", "knee": "drawn-1", "side": "L", "box": "200 0 299 99", "sampled": False}
+
+
+@pytest.mark.parametrize(
+    ("readings", "expected"),
+    [
+        ([{"verdict": "replaced", "side": "L"}], [("L", "replaced", None, 1), ("R", "graded", 3, 0)]),
+        ([{"verdict": "replaced"}], [("", "replaced", None, 1), ("R", "graded", 3, 0)]),
+        ([{"verdict": "replaced"}, LEFT_BOX], [("L", "replaced", None, 1), ("R", "graded", 3, 0)]),
+        ([{"verdict": 1}, LEFT_BOX | {"verdict": 1}], [("L", "graded", 1, 1), ("R", "graded", 3, 0)]),
+        ([{"verdict": "unreadable"}], [("R", "graded", 3, 0)]),
+    ],
+)
+def test_a_drawn_box_keeps_its_grade_and_stays_out_of_the_sample_in_any_order(tmp_path, readings, expected):
+    for number, order in enumerate(permutations([RIGHT_BOX, *readings])):
+        (made := MadeUp(tmp_path / str(number))).add("a", refused("no_knee"), PatientID="1")
+        for reading in order:
+            made.read("a", **reading)
+        assert made.cells("side", "status", "grade", "sampled") == expected
+
+
+def test_the_sample_keeps_the_blind_grade_of_a_knee_that_was_boxed_later(made):
+    made.add("a", refused("no_knee"), PatientID="1")
+    made.read("a", 1)
+    made.read("a", **RIGHT_BOX)
+    assert made.cells("side", "grade", "random_grade") == [("R", 3, 1)]
+
+
+def test_ids_keep_the_spelling_of_the_tags(made):
+    for patient in ("007", "008"):
+        made.add(patient, knee("R", 1), PatientID=patient)
+    assert made.cells("patient", "reader_grade", labels="MRN,side,kl\n7,R,2") == [("007", 2), ("008", None)]
+
+
+def test_laterals_are_no_retakes_and_no_visits(made):
+    for name, row, day in (
+        ("a", knee("R", 1), "20200101"),
+        ("tagged", refused("view"), "20200101"),
+        ("untagged", refused("no_knee"), "20200101"),
+        ("alone", refused("view"), "20210101"),
+        ("b", knee("R", 2), "20220101"),
+    ):
+        made.add(name, row, PatientID="1", StudyDate=day, ImageLaterality="R")
+    assert knee_table(open_study(made.results))[1] == {"not_knees": 3, "retakes": 0}
+    for labels in (None, "id,side,date,kl\n1,R,2020-01-01,1\n1,R,2021-01-01,1"):
+        assert made.cells("date", "visit", "films", labels=labels) == [("2020-01-01", 1, 1), ("2022-01-01", 2, 1)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,kl\n1,TKR\n2,3",
+        "id,KL Ann,KL Bob\n1,tka,Prosthesis\n2,3,replaced",
+        "id,reader,kl\n1,Ann,TKR\n1,Bob,TKR\n2,Ann,3",
+        "id,reader 1,reader 2,consensus\n1,4,4,TKR\n2,TKR,TKR,3",
+    ],
+)
+def test_a_table_can_call_a_knee_replaced(made, table):
+    for patient in "12":
+        made.add(patient, knee("R", 2), PatientID=patient)
+    assert made.cells("status", "grade", "is_graded", labels=table) == [("replaced", None, False), ("graded", 3, True)]

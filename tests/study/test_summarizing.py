@@ -113,3 +113,12 @@ def test_results_of_release_0_1_are_summed_up_and_left_as_they_are(release_0_1, 
     assert [row["grade"] for row in rows] == [row["grade"] for row in read_rows(tmp_path / "old/predictions.csv")]
     assert summary["model"].startswith("0.1.0+")
     assert snapshot(tmp_path / "old") == before
+
+
+def test_sides_in_doubt_are_counted_in_the_summary_and_the_console(tmp_path, caplog):
+    (made := MadeUp(tmp_path)).add("a", knee("R", 3), knee("L", 1, left=200), PatientID="1")
+    made.read("a", 3, side="L")
+    caplog.set_level("INFO")
+    counts = summarize(made.results, tmp_path / "out")["counts"]
+    assert (counts["knees"], counts["doubtful_sides"], counts["retakes"]) == (2, 2, 0)
+    assert all("or another reader: 2." in it for it in (caplog.text, (tmp_path / "out/summary.html").read_text()))

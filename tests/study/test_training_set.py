@@ -33,3 +33,19 @@ def test_prepare_takes_readings_of_renamed_films_with_their_sides_and_drawn_boxe
     assert [it["why"] for it in read_rows(output / "unmatched.csv")] == ["the readers call the knee replaced"]
     expected = np.asarray(StandardizeCrop()(grey(crops[0])[None].astype(np.float32)))[0]
     assert np.abs(grey(output / rows[0]["file"]) - expected.astype(float)).max() <= 1
+
+
+@pytest.mark.slow
+def test_prepare_gives_no_doubtful_side_and_keeps_a_box_beside_a_replaced_knee(tmp_path, crops):
+    (made := MadeUp(tmp_path)).films.mkdir()
+    for name, crop in (("pair.png", crops[0]), ("missed.png", crops[-1])):
+        Image.open(crop).save(made.films / name)
+    made.add("pair.png", knee("R", 0), knee("L", 0, left=150))
+    made.read("pair.png", 0, side="L")
+    made.read("pair.png", 1, "1")
+    made.add("missed.png", refused("no_knee"))
+    made.read("missed.png", 3, "drawn-0", sampled=False, side="R", box="0 0 200 200")
+    made.read("missed.png", "replaced", side="L")
+    assert main(["prepare", str(made.films), "--labels", str(made.results), "--output", str(tmp_path / "out")]) == 3
+    rows = read_rows(tmp_path / "out/labels.csv")
+    assert [(it["grade"], it["side"]) for it in rows] == [("0", ""), ("1", ""), ("3", "R")]

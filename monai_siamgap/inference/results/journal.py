@@ -54,7 +54,8 @@ def difference(one: dict[str, Any], other: dict[str, Any]) -> str | None:
     by_weights = format_1.has_old_model_name(one) or format_1.has_old_model_name(other)
     if one["weights"] != other["weights"] or not (by_weights or one["model"] == other["model"]):
         return "model"
-    return next((name for name in one if name != "model" and one[name] != other.get(name)), None)
+    # Whether a model is calibrated follows from its weights, and a journal need not say.
+    return next((name for name in one if name not in ("model", "calibrated") and one[name] != other.get(name)), None)
 
 
 class Results:
@@ -121,11 +122,12 @@ class Results:
             raise UserError(f"{self.folder} holds results that differ in {name}; choose another output folder")
         if format_1.has_old_model_name(self.request):
             self.request["model"] = earlier["model"]
+        self.request = earlier | self.request
         if stored_format(self.folder) == 1:
             self._upgrade()
             return
         self._catch_up()
-        if earlier["model"] != self.request["model"]:
+        if earlier["model"] != self.request["model"] or "calibrated" in self.request.keys() - earlier.keys():
             self.keep_only(self.entries())
 
     def _upgrade(self) -> None:

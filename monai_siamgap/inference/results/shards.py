@@ -29,7 +29,7 @@ class Shards:
         found = [request.pop("shard") for request in requests]
         if found != [[number, len(folders)] for number in range(1, len(folders) + 1)]:
             raise UserError(f"give each of the N shards once, not {', '.join(f'{k}/{n}' for k, n in found)}")
-        fullest = min(requests, key=has_old_model_name)
+        fullest = min(requests, key=lambda it: (has_old_model_name(it), "calibrated" not in it))
         if any(difference(fullest, request) for request in requests):
             raise UserError("the shards differ in their inputs, model or options")
         self.request = fullest | {"shard": [1, 1]}
