@@ -9,7 +9,7 @@ import requests
 import torch
 from PIL import Image
 
-from monai_siamgap import Bundle
+from monai_siamgap import Bundle, Grader
 from monai_siamgap.inference.finding import lead
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
@@ -86,3 +86,11 @@ def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grad
         assert tuned["p_kl0"] + tuned["p_kl2"] == pytest.approx(1, abs=1e-4)
         assert upload(url, "siamgap", study.paths["one"]).json()["model"] == Bundle().version
     assert Bundle().weights.read_bytes() == shipped
+
+
+def test_the_stock_app_follows_a_retrained_bundles_transform(manual, gamma_run, study):
+    copy = "siamgap bundle stock/model/knee_classification"
+    manual.blocks = [block.replace(copy, f"{copy} --bundle {gamma_run}") for block in manual.blocks]
+    with manual.serving("--app stock"):
+        scores = [[grade["score"] for grade in json.loads(manual.run("infer/knee_classification"))["prediction"]]]
+    assert scores == pytest.approx(probabilities(rows_by(Grader(gamma_run), study.paths["one"])), abs=2e-5)
