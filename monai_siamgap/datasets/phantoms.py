@@ -9,6 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import expit
 
+from monai_siamgap.anatomy.margins import Margins
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.transforms import CROP_SIZE
 
@@ -18,25 +19,32 @@ _JOINT_SPACE = (17, 17, 16, 8, 1)
 
 
 class Phantom(NamedTuple):
-    """``[299, 299]`` uint8 pixels, and the column and row of the osteophyte's centre."""
+    """``[299, 299]`` uint8 pixels, the column and row of the osteophyte's centre, and the joint space as drawn."""
 
     pixels: np.ndarray
     osteophyte: tuple[float, float]
+    margins: Margins
 
 
-def draw_phantom(grade: int, random: np.random.Generator, on_left: bool | None = None) -> Phantom:
-    """A femur over a tibia. With the grade, an osteophyte grows on one margin and the joint space there narrows."""
+def draw_phantom(
+    grade: int, random: np.random.Generator, on_left: bool | None = None, gaps: tuple[float, float] | None = None
+) -> Phantom:
+    """A femur over a tibia. With the grade, an osteophyte grows on one margin and the joint space there narrows.
+
+    ``gaps`` sets the joint space in pixels instead: on the osteophyte's side, and on the other.
+    """
     on_left = bool(random.integers(2)) if on_left is None else on_left
     middle, joint, half_width = 149 + random.normal(0, 3), 168 + random.normal(0, 4), 112 + random.normal(0, 3)
     y, x = np.mgrid[:CROP_SIZE, :CROP_SIZE].astype(np.float32)
     across, down = (x - middle) / half_width, y - joint
-    space = np.interp(across, (-0.3, 0.3), (_JOINT_SPACE[grade], _JOINT_SPACE[0])) + random.normal(0, 0.7)
+    space = np.interp(across, (-0.3, 0.3), gaps or np.take(_JOINT_SPACE, (grade, 0)) + random.normal(0, 0.7))
     notch = np.exp(-((across / 0.2) ** 2))
+    roof, floor = joint - space / 2 - 22 * notch - 14 * across**6, joint + space / 2 - 16 * notch
     # Depths in pixels below each bone's surface, negative outside it.
     femur_width = half_width * (0.6 + 0.4 * expit((down + 105) / 18))
-    femur = np.minimum(femur_width - np.abs(x - middle), -down - space / 2 - 22 * notch - 14 * across**6)
+    femur = np.minimum(femur_width - np.abs(x - middle), roof - y)
     tibia_width = half_width * (0.55 + 0.47 * expit((75 - down) / 20))
-    tibia = np.minimum(tibia_width - np.abs(x - middle), down - space / 2 + 16 * notch)
+    tibia = np.minimum(tibia_width - np.abs(x - middle), y - floor)
     spur_x, spur_y = middle - half_width - 0.3 * _OSTEOPHYTE[grade], joint + 12
     spur = _OSTEOPHYTE[grade] - np.hypot(x - spur_x, (y - spur_y) * 1.2) - (5 if grade == 0 else 0)
 
@@ -47,7 +55,10 @@ def draw_phantom(grade: int, random: np.random.Generator, on_left: bool | None =
     film += 0.38 * expit(spur)
     film = film * random.uniform(0.8, 1.05) + random.normal(0, 0.008, film.shape)
     pixels = (film.clip(0, 1) * 255).astype(np.uint8)
-    return Phantom(pixels, (spur_x, spur_y)) if on_left else Phantom(pixels[:, ::-1].copy(), (298 - spur_x, spur_y))
+    margins = Margins(roof[0] + 0.5, floor[0] + 0.5, middle + 0.5 - half_width, middle + 0.5 + half_width)
+    if on_left:
+        return Phantom(pixels, (spur_x, spur_y), margins)
+    return Phantom(pixels[:, ::-1].copy(), (298 - spur_x, spur_y), margins.mirrored())
 
 
 def write_phantoms(folder: Path, per_grade: Mapping[str, int], seed: int = 0) -> None:

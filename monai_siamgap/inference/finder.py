@@ -41,7 +41,7 @@ class KneeFinder:
     """
 
     def __init__(self, bundle: Bundle, device: str = "cpu", locate: bool = True) -> None:
-        self._locator = KneeLocator(bundle.locator_weights, device) if locate else None
+        self._locator, self._locate = KneeLocator(bundle.locator_weights, device), locate
 
     def batches(self, files: Iterable[File]) -> Iterator[list[Reading]]:
         """The files' readings in order, a few at a time. A finding has either pixels or a refusal."""
@@ -60,9 +60,15 @@ class KneeFinder:
 
     def _find(self, batch: list[Reading]) -> list[Reading]:
         films = [reading.film for reading in batch if reading.film]
-        found = self._locator(films) if self._locator else [Location(film, [Sighting(film.frame)]) for film in films]
+        found = self._locator(films) if self._locate else [Location(film, [Sighting(film.frame)]) for film in films]
         for reading, location in zip((reading for reading in batch if reading.film), found, strict=True):
             reading.film, reading.findings = location.film, _findings(reading.findings[0].file, location)
+        if not self._locate:  # only to tell medial from lateral
+            knees = [
+                (it, it.pixels[0].numpy()) for reading in batch for it in reading.findings if it.pixels is not None
+            ]
+            for (finding, _), seen in zip(knees, self._locator.glance([it for _, it in knees]), strict=True):
+                finding.fibula = seen.fibula
         return batch
 
 
@@ -85,7 +91,7 @@ def _findings(file: str, location: Location) -> list[Finding]:
         if code := _obstacle(film, knee):
             finding.refusal = _refusal(code)
         elif knee:
-            finding.pixels = _cut(film, knee)
+            finding.pixels, finding.fibula = _cut(film, knee), knee.fibula
         findings.append(finding)
     return findings
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS, JointSpace
 from monai_siamgap.errors import Refusal
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
 from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.borders import inside_borders
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.transforms import StandardizeCrop
 
@@ -24,6 +26,7 @@ COLUMNS = (
     *Box._fields,
     "reason_code",
     "second_look",
+    *JSW_COLUMNS,
 )
 SURE_FROM = 0.7
 """A knee needs a second look if its grade's probability is under this; see ``scripts/measure_second_look.py``."""
@@ -43,6 +46,8 @@ class Finding:
         pixels: ``[1, H, W]``, the box in the film's own greys, if the knee can be graded.
         heat: the Grad-CAM map over the :attr:`crop`, if it was asked for.
         features: ``[F]``, what the network's head read.
+        fibula: the side of the image on which it lies, ``left`` or ``right``; empty if that is not clear.
+        measured: the joint space of a graded knee, unless its outline cannot be trusted.
     """
 
     file: str
@@ -54,11 +59,27 @@ class Finding:
     pixels: torch.Tensor | None = field(default=None, repr=False)
     heat: torch.Tensor | None = field(default=None, repr=False)
     features: torch.Tensor | None = field(default=None, repr=False)
+    fibula: str = field(default="", repr=False)
+    measured: JointSpace | None = field(default=None, repr=False)
 
     @cached_property
     def crop(self) -> torch.Tensor | None:
         """The pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright."""
         return None if self.pixels is None else StandardizeCrop()(self.pixels)
+
+    @property
+    def crop_box(self) -> Box | None:
+        """The :attr:`crop`'s place on the upright film: the box, less any plain borders in it."""
+        if self.box is None or self.pixels is None:
+            return None
+        _, height, width = self.pixels.shape
+        inside = inside_borders(self.pixels[0].numpy())
+        return inside.scaled(self.box.width / width, self.box.height / height).shifted(self.box.x0, self.box.y0)
+
+    @property
+    def joint_space(self) -> torch.Tensor | None:
+        """A boolean ``[299, 299]`` mask over the :attr:`crop`, unless the outline cannot be trusted."""
+        return None if self.measured is None else torch.from_numpy(self.measured.margins.mask())
 
     @property
     def reason(self) -> str:
@@ -97,7 +118,7 @@ class Reading:
             if it.box and self.film:
                 edges = it.box.within(self.film.frame)
                 row |= {name: round(edge) for name, edge in edges._asdict().items()}
-            rows.append(row | {"second_look": second_look(row)})
+            rows.append(row | {"second_look": second_look(row)} | (it.measured.cells() if it.measured else {}))
         return rows
 
 

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import torch
 
+from monai_siamgap.anatomy.joint_space import JointSpace
+from monai_siamgap.anatomy.outliner import Outliner
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finder import File, KneeFinder
 from monai_siamgap.inference.finding import Finding, Reading
@@ -35,6 +37,7 @@ class Grader:
         self.device, self.locate = choose_device(device), locate
         self._network = fold_batch_norm(self.pipeline.network).to(self.device)
         self._finder = KneeFinder(self.bundle, self.device, locate)
+        self._outliner = Outliner.from_weights(self.bundle.joint_space_weights, self.device)
 
     def __call__(self, file: File, explain: bool = False) -> list[Finding]:
         """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
@@ -52,6 +55,7 @@ class Grader:
                     graded = thread.submit(self._grade, [it for reading in batch for it in reading.findings], explain)
                     following = next(batches, None)
                     graded.result()
+                    self._measure(batch)
                 yield from batch
                 if following is None:
                     return
@@ -65,6 +69,13 @@ class Grader:
     @cached_property
     def _gradcam(self) -> KneeGradCAM:
         return KneeGradCAM(self._network)
+
+    def _measure(self, batch: Sequence[Reading]) -> None:
+        knees = [(it, reading.film) for reading in batch for it in reading.findings if it.probabilities]
+        outlines = self._outliner(torch.stack([finding.crop for finding, _ in knees])) if knees else []
+        for (finding, film), outline in zip(knees, outlines, strict=True):
+            if outline.is_trusted and film and (box := finding.crop_box):
+                finding.measured = JointSpace.measure(outline.margins, film, box, finding.fibula)
 
     def _grade(self, findings: Sequence[Finding], explain: bool) -> None:
         knees = [(finding, finding.pixels) for finding in findings if finding.pixels is not None]

@@ -11,9 +11,9 @@ from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.decoding import stored_values
 from monai_siamgap.radiographs.greyscale import to_presentation
 from monai_siamgap.radiographs.orientation import Orientation, require_frontal
-from monai_siamgap.radiographs.radiograph import Radiograph, check_size
+from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size
 from monai_siamgap.radiographs.shutters import hidden_pixels
-from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, text
+from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, spacing_tag, text
 
 PRODUCT = "monai-siamgap"
 """The model name in the DICOM results that this package writes."""
@@ -34,9 +34,11 @@ def read_dicom(path: Path) -> Radiograph:
         rows, columns = (np.flatnonzero(~hidden.all(axis)).tolist() for axis in (1, 0))
         exposed = Box(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
     pixels -= pixels.min()
-    shape = pixel_spacing(header) or numbers(header, "PixelAspectRatio")
+    size = pixel_spacing(header)
+    shape = size or numbers(header, "PixelAspectRatio")
     aspect = shape[0] / shape[1] if len(shape) == 2 and min(shape) > 0 else 1.0
-    film = Radiograph(pixels, aspect, header, exposed, has_spacing=aspect != 1 or bool(pixel_spacing(header)))
+    spacing = Spacing.stated(size[1], spacing_tag(header)) if size else None
+    film = Radiograph(pixels, aspect, header, exposed, has_spacing=aspect != 1 or bool(size), spacing=spacing)
     return film.turned(Orientation.of(header).turns_to_upright)
 
 

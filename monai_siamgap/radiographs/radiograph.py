@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -45,6 +45,18 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return grey
 
 
+class Spacing(NamedTuple):
+    """A column's width in millimetres, and the DICOM tag that gives it, or ``header``."""
+
+    column_mm: float
+    source: str
+
+    @classmethod
+    def stated(cls, column_mm: float, source: str) -> Self | None:
+        """None for what converters write when they do not know: 1 mm, or a screen's 72 or 96 dots an inch."""
+        return None if np.isclose(column_mm, (1, 25.4 / 72, 25.4 / 96), 3e-4).any() else cls(column_mm, source)
+
+
 @dataclass(frozen=True)
 class Radiograph:
     """One film, as a viewer shows it.
@@ -56,6 +68,7 @@ class Radiograph:
         exposed: the part inside the padding and shutters that the tags declare, if any.
         has_spacing: whether the file gives the shape of its pixels, or ``aspect`` is only assumed.
         turns: the quarter turns anticlockwise that took the file's pixels to these.
+        spacing: the size of its pixels, if the file gives it.
 
     Raises:
         Refusal: if the pixels cannot be a radiograph.
@@ -67,6 +80,7 @@ class Radiograph:
     exposed: Box | None = None
     has_spacing: bool = False
     turns: int = 0
+    spacing: Spacing | None = None
 
     def __post_init__(self) -> None:
         check_size(self.pixels.shape)
@@ -91,12 +105,14 @@ class Radiograph:
         """The film after some quarter turns anticlockwise."""
         if not turns % 4:
             return self
+        wider = self.aspect if turns % 2 else 1
         return replace(
             self,
             pixels=np.rot90(self.pixels, turns).copy(),
             aspect=1 / self.aspect if turns % 2 else self.aspect,
             exposed=self.exposed and self.exposed.turned(turns, Box.whole(self.pixels)),
             turns=(self.turns + turns) % 4,
+            spacing=self.spacing and self.spacing._replace(column_mm=self.spacing.column_mm * wider),
         )
 
     def as_stored(self, box: Box) -> Box:

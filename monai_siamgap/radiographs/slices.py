@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
+from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size, to_grey
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
@@ -25,7 +25,7 @@ def read_nifti(path: Path) -> Radiograph:
         steps = np.diag([-1, -1, 1]) @ image.affine[:3, :3]  # NIfTI's axes point right, anterior and superior
     else:
         steps = np.diag(image.header["pixdim"][1:4])
-    return _orient(voxels, shape, steps)
+    return _orient(voxels, shape, steps * {"meter": 1e3, "micron": 1e-3}.get(image.header.get_xyzt_units()[0], 1))
 
 
 def read_itk(path: Path) -> Radiograph:
@@ -66,4 +66,6 @@ def _orient(voxels: np.ndarray, shape: tuple[int, ...], steps: np.ndarray) -> Ra
     if directions[0] <= directions[1]:
         pixels, spacing = pixels.T, spacing[::-1]
     aspect = float(spacing[0] / spacing[1]) if spacing.all() else 1.0
-    return Radiograph(pixels.copy(), aspect, has_spacing=bool(spacing.all() and (spacing != 1).any()))
+    has_spacing = bool(spacing.all() and (spacing != 1).any())
+    size = Spacing.stated(float(spacing[1]), "header") if has_spacing else None
+    return Radiograph(pixels.copy(), aspect, has_spacing=has_spacing, spacing=size)

@@ -74,9 +74,12 @@ def number(header: Dataset | None, keyword: str, default: float = 0) -> float:
     return next(iter(numbers(header, keyword)), default)
 
 
-def pixel_spacing(header: Dataset | None) -> tuple[float, float] | None:
-    """A stored pixel's height and width in millimetres, from the first tag that has them."""
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing"):
-        if len(spacing := numbers(header, keyword)) == 2 and all(spacing):
-            return abs(spacing[0]), abs(spacing[1])
-    return None
+def spacing_tag(header: Dataset | None) -> str:
+    """The first of the tags for a pixel's size that holds one; empty if none does."""
+    tags = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+    return next((tag for tag in tags if len(spacing := numbers(header, tag)) == 2 and all(spacing)), "")
+
+
+def pixel_spacing(header: Dataset | None) -> tuple[float, ...]:
+    """A stored pixel's height and width in millimetres, by the :func:`spacing_tag`; empty without one."""
+    return tuple(map(abs, numbers(header, tag))) if (tag := spacing_tag(header)) else ()

@@ -28,7 +28,7 @@ FORMAT = 2
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the bundle inside the package; a checkout has it beside.
 INSTALLED = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent / "bundle"
-_LOCATOR = "models/knee_locator.pt"
+_LOCATOR, _JOINT_SPACE = "models/knee_locator.pt", "models/joint_space.pt"
 # The ids of inference.yaml that change no grade
 _NOT_PIPELINE = {
     *("bundle_root", "dataset_dir", "output_dir", "device", "report", "dicom", "features"),
@@ -62,16 +62,17 @@ class Bundle:
         self.grades = [int(classes[str(index)].removeprefix("KL-")) for index in range(len(classes))]
         self.weights = self.root / "models" / "model.pt"
         self.locator_weights = (INSTALLED if self.format == 1 else self.root) / _LOCATOR
+        self.joint_space_weights = (self.root if (self.root / _JOINT_SPACE).is_file() else INSTALLED) / _JOINT_SPACE
         self.training_digests = self.root / "models" / "training_knees.txt"
 
     @cached_property
     def version(self) -> str:
-        """The bundle's version and a hash of all that decides a grade, such as ``0.2.0+3fa9c21b``."""
+        """The bundle's version and a hash of all that decides a result, such as ``0.2.0+3fa9c21b``."""
         return self.version_with(self.config("inference.yaml"))
 
     def version_with(self, config: Config) -> str:
         """The version of these weights under an inference config, whose comments and order do not count."""
-        files = (self.weights, self.locator_weights, POLARITY_WEIGHTS)
+        files = (self.weights, self.locator_weights, self.joint_space_weights, POLARITY_WEIGHTS)
         pipeline = {name: value for name, value in config.items() if name not in _NOT_PIPELINE}
         content = json.dumps([[_hash(it) for it in files if it.is_file()], pipeline], sort_keys=True, default=str)
         return f"{self.metadata['version']}+{hashlib.sha256(content.encode()).hexdigest()[:8]}"
@@ -124,7 +125,8 @@ class Bundle:
         require_empty(folder)
         kept = [self.root / "LICENSE", self.weights, self.training_digests, *self.configs.iterdir()]
         sources = {it.relative_to(self.root): it for it in [*kept, *self.root.glob("docs/*")]}
-        for name, source in (sources | {Path(_LOCATOR): self.locator_weights}).items():
+        sources |= {Path(_LOCATOR): self.locator_weights, Path(_JOINT_SPACE): self.joint_space_weights}
+        for name, source in sources.items():
             if source.is_file():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)

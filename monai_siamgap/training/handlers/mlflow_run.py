@@ -21,6 +21,7 @@ from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.errors import UserError
 from monai_siamgap.grades import PROBABILITY_COLUMNS
 from monai_siamgap.inference.finding import COLUMNS
@@ -161,7 +162,7 @@ class MLflowRun:
         from mlflow.types import ColSpec, Schema
 
         types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys((*COLUMNS[:5], "reason_code"), "string")
-        types |= dict.fromkeys(PROBABILITY_COLUMNS, "double")
+        types |= dict.fromkeys((*PROBABILITY_COLUMNS, *JSW_COLUMNS), "double")
         outputs: list = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
         # MLflow warns that there is no input example, which would have to be a path on this machine.
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
