@@ -3,10 +3,12 @@ import shutil
 import subprocess
 
 import highdicom as hd
+import numpy as np
 import pydicom
 import pytest
 
 from monai_siamgap import predict
+from monai_siamgap.inference.writers.dicom_results import write_refusal_report
 from tests.support import Manual, dicom, grey, needs, on_loopback_only, save
 
 ANONYMISED = dict.fromkeys(("PatientName", "PatientID", "StudyID", "StudyDate", "StudyTime", "SpecificCharacterSet"))
@@ -30,6 +32,19 @@ def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
         }
     again = predict(tmp_path / "out/dicom", tmp_path / "again", grader, report=False)
     assert (again.graded, again.refused) == (0, 2)
+
+
+@pytest.mark.parametrize("tags", [{}, {"ViewPosition": "LL"}, {"PixelData": b"\0\0"}])
+def test_a_refusal_report_is_valid_and_says_why(grader, tmp_path, tags):
+    source = dicom(np.random.default_rng(0).integers(0, 255, (128, 128), np.uint8), **tags)
+    (reading,) = grader.read(save(source, tmp_path / "film"))
+    assert write_refusal_report(reading, source, "1", tmp_path, "refused") == []
+    checked = subprocess.run(
+        [needs(shutil.which("dciodvfy"), "dicom3tools"), "refused-sr.dcm"], cwd=tmp_path, capture_output=True
+    )
+    assert [line for line in checked.stderr.splitlines() if line.startswith(b"Error")] == []
+    texts = [it.value for it in pydicom.dcmread(tmp_path / "refused-sr.dcm").iterall() if it.keyword == "TextValue"]
+    assert any(text.startswith(f"Refused: {reading.findings[0].reason}.") for text in texts)
 
 
 @pytest.mark.slow

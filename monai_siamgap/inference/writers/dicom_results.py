@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from monai_siamgap.files import atomic
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.inference.drawing import film_heat, show_film, tint
 from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.results.identity import content_of
 from monai_siamgap.inference.writers.dicom_source import SOURCE_UIDS, sound_tags
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.boxes import Box
@@ -40,6 +42,7 @@ _LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageComp
 # Stands in for the source's class where highdicom looks up its modules, which fails for a private class.
 _KNOWN_CLASS = SecondaryCaptureImageStorage
 _CAPTURE_SIDE = 1400
+_TITLES = {"sr": "Structured Report", "sc": "Secondary Capture"}
 
 
 def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -> list[str]:
@@ -54,16 +57,33 @@ def write_dicom_results(reading: Reading, model: str, folder: Path, name: str) -
     film = reading.film
     if film is None or film.header is None or all(finding.reason for finding in reading.findings):
         return []
+    builders = {
+        "sr": lambda tags: _report(reading, tags, model),
+        "sc": lambda tags: _capture(reading, film, tags, model),
+    }
+    return _write(builders, film.header, folder, name)
+
+
+def write_refusal_report(reading: Reading, header: Dataset, model: str, folder: Path, name: str) -> list[str]:
+    """Write ``NAME-sr.dcm`` alone, which says why a DICOM file has no grade. Its pixels need not be readable.
+
+    It returns and raises what :func:`write_dicom_results` does.
+    """
+    return _write({"sr": lambda tags: _report(reading, tags, model)}, header, folder, name)
+
+
+def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> list[str]:
     unwritten = []
     with silence_pydicom():
-        tags = sound_tags(film.header)
+        tags = sound_tags(header)
         if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
             return [f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs"]
-        for kind, title, build in (("sr", "Structured Report", _report), ("sc", "Secondary Capture", _capture)):
+        for kind, build in builders.items():
             try:
-                content = _encoded(build(reading, film, tags, model), tags)
+                content = _encoded(build(tags), tags)
             except Exception as error:  # one film must not end the run
-                unwritten.append(f"no {title}, since it could not be built ({type(error).__name__}); check its tags")
+                cause = type(error).__name__
+                unwritten.append(f"no {_TITLES[kind]}, since it could not be built ({cause}); check its tags")
                 continue
             with atomic(folder / f"{name}-{kind}.dcm") as partial:
                 partial.write_bytes(content)
@@ -89,9 +109,10 @@ def _evidence(tags: Dataset) -> Dataset:
     return source
 
 
-def _common(reading: Reading, film: Radiograph, source: Dataset, model: str, kind: str, number: int) -> dict:
+def _common(reading: Reading, source: Dataset, model: str, kind: str, number: int) -> dict:
     """The same film, sides and model give the same UIDs, so that a PACS does not store a result twice."""
-    pixels = hashlib.sha256(film.pixels.tobytes()).hexdigest()  # careless anonymisers give many films one UID
+    film = reading.film  # careless anonymisers give many films one UID
+    pixels = hashlib.sha256(film.pixels.tobytes()).hexdigest() if film else content_of(reading.path).digest
     sides = ",".join(finding.side for finding in reading.findings)  # a new file name can change them
     seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
     return {
@@ -107,7 +128,7 @@ def _common(reading: Reading, film: Radiograph, source: Dataset, model: str, kin
     }
 
 
-def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> Dataset:
+def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
     knees = zip(reading.findings, reading.rows(), strict=True)
     content = hd.sr.MeasurementReport(
@@ -115,7 +136,7 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
         ),
         procedure_reported=codes.SCT.PlainRadiography,
-        imaging_measurements=[_knee(finding, row, film, source, model) for finding, row in knees],
+        imaging_measurements=[_knee(finding, row, reading.film, source, model) for finding, row in knees],
     )
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Kellgren-Lawrence codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
@@ -123,7 +144,7 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
         content=content,
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(reading, film, source, model, "grades", 9001),
+        **_common(reading, source, model, "grades", 9001),
     )
     for element in report.iterall():
         if element.keyword == "ReferencedSOPClassUID":
@@ -132,7 +153,7 @@ def _report(reading: Reading, film: Radiograph, source: Dataset, model: str) -> 
 
 
 def _knee(
-    finding: Finding, row: dict, film: Radiograph, source: Dataset, model: str
+    finding: Finding, row: dict, film: Radiograph | None, source: Dataset, model: str
 ) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     """A knee's measurement group. One that was not found has no box, and refers to the whole image."""
     meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
@@ -145,7 +166,7 @@ def _knee(
     place: dict[str, object] = {}
     template: type = hd.sr.MeasurementsAndQualitativeEvaluations
     edges = [row[edge] for edge in Box._fields]
-    if finding.box is None:
+    if finding.box is None or film is None:
         place["source_images"] = [hd.sr.SourceImageForMeasurementGroup(*image)]
     else:
         x0, y0, x1, y1 = film.as_stored(Box(*edges))
@@ -180,7 +201,7 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(reading, film, source, model, "maps", 9002),
+        **_common(reading, source, model, "maps", 9002),
     )
     orientation = Orientation.of(film.header).turned(film.turns)  # highdicom wants one even if nobody knows it
     capture.PatientOrientation = list(orientation) if orientation.downward == "F" else []
