@@ -3,63 +3,67 @@
 It needs a C++ compiler, the ``all`` extra, and ``pip install --no-deps openvino``, which leaves its telemetry out.
 """
 
-import statistics
+import copy
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import onnxruntime
 import openvino
 import torch
-from torch import nn
 
 from monai_siamgap import Bundle, SiameseGAPNet
+from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.runtime.devices import keep_freed_memory
-from monai_siamgap.runtime.inferers import FastInferer
-from scripts.timing import seconds
+from monai_siamgap.runtime.inferers import FastInferer, tuned
+from monai_siamgap.runtime.parallel import cores, in_order
+from scripts.timing import race
 
-PAIRS = torch.randn(16, 2, 128, 128)
+PAIRS = torch.randn(32, 2, 128, 128)
 
 
-def race(title: str, ways: dict[str, Callable[[], object]]) -> None:
-    """Print knees a second. The ways take turns, since a shared machine's speed drifts."""
+def show(title: str, ways: dict[str, Callable[[], Any]]) -> None:
+    """Print knees a second."""
     for work in ways.values():
         work()
-    rounds = [{name: len(PAIRS) / seconds(work) for name, work in ways.items()} for _ in range(3)]
-    print(title, *(f"{name} {statistics.median(it[name] for it in rounds):.1f}" for name in ways), sep="\n  ")
+    print(title, *(f"{name} {len(PAIRS) / taken:.1f}" for name, taken in race(ways, 5).items()), sep="\n  ")
 
 
 @torch.no_grad()
-def grading(title: str, network: nn.Module) -> None:
-    network = fold_batch_norm(network)
+def grading(title: str, plain: GradingNet) -> None:
+    folded, ours = fold_batch_norm(plain), torch.no_grad()(tuned(plain))
     with tempfile.TemporaryDirectory() as folder:
-        torch.onnx.export(network, (PAIRS,), file := Path(folder, "network.onnx"), input_names=["image"], verbose=False)
+        torch.onnx.export(folded, (PAIRS[:1],), file := Path(folder, "net.onnx"), input_names=["image"], verbose=False)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        session = onnxruntime.InferenceSession(file, options)
-        model = openvino.Core().compile_model(file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-        compiled = torch.compile(network)
+        options.intra_op_num_threads = 1
+        session, knees = onnxruntime.InferenceSession(file, options), PAIRS.numpy()[:, None]
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": cores()}
+        queue = openvino.AsyncInferQueue(openvino.Core().compile_model(file, "CPU", settings))
+        compiled = torch.compile(copy.deepcopy(folded))
         ways = {
-            "this package": lambda: FastInferer()(PAIRS, network),
-            "torch.compile": lambda: compiled(PAIRS),
-            "ONNX Runtime": lambda: session.run(None, {"image": PAIRS.numpy()}),
-            "OpenVINO": lambda: model(PAIRS.numpy()),
+            "this package": lambda: list(in_order(ours, PAIRS.split(1))),
+            "PyTorch": lambda: [FastInferer()(batch, folded) for batch in PAIRS.split(16)],
+            "torch.compile": lambda: [compiled(batch) for batch in PAIRS.split(16)],
+            "ONNX Runtime": lambda: list(in_order(lambda knee: session.run(None, {"image": knee}), knees)),
+            "OpenVINO": lambda: [*map(queue.start_async, knees), queue.wait_all()],
+            "PyTorch in bfloat16": lambda: [FastInferer(bfloat16=True)(batch, folded) for batch in PAIRS.split(16)],
         }
-        race(title, ways)
+        show(title, ways)
 
 
-def training(title: str, network: nn.Module) -> None:
+def training(title: str, network: GradingNet) -> None:
     compiled = torch.compile(network)
     ways = {
         "this package": lambda: FastInferer()(PAIRS, network).sum().backward(),
         "torch.compile": lambda: compiled(PAIRS).sum().backward(),
     }
-    race(title, ways)
+    show(title, ways)
 
 
 if __name__ == "__main__":
     keep_freed_memory()
-    grading("Grading, the paper's network", SiameseGAPNet())
     grading("Grading, the shipped network", Bundle().network())
-    training("Training, the paper's network", SiameseGAPNet())
+    grading("Grading, the paper's network", SiameseGAPNet())
+    training("Training in float32, the paper's network", SiameseGAPNet())

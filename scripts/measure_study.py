@@ -1,26 +1,12 @@
-"""Measure calibration, the prevalence's interval, and speed: python -m scripts.measure_study --help"""
+"""Measure calibration and the prevalence's interval: python -m scripts.measure_study --help"""
 
 import argparse
-import json
-import resource
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydicom import Dataset
-from pydicom.dataset import FileMetaDataset
-from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
 
-from monai_siamgap import Bundle
-from monai_siamgap.datasets.film_tags import journal_note
-from monai_siamgap.files import require_empty, write_csv
-from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.inference.results.folder import FINISHED, JOURNAL
-from monai_siamgap.inference.results.identity import key_of, stamp_of
+from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.study.agreement import confusion, kappa
 from monai_siamgap.study.duplicates import related_groups
 from monai_siamgap.study.knee_table import BY_GRADE, knee_table
@@ -69,67 +55,14 @@ def measure_coverage(table: pd.DataFrame, read: int, patients: int, draws: int) 
     print(pd.DataFrame(columns | {"width": (high - low).mean(0)}, names).round(3).to_string())
 
 
-def write_synthetic(folder: Path, knees: int) -> None:
-    """DICOM headers of one knee each, two visits a patient, with a journal and a label for every knee."""
-    (results := folder / "results").mkdir(parents=True)
-    random, films, bundle = np.random.default_rng(0), (folder / "films").absolute(), Bundle()
-    inputs, labels = [key_of(films)], []
-    lines: list[dict[str, object]] = [
-        {"format": 2, "inputs": inputs, "model": bundle.version, "weights": bundle.weights_hash}
-        | {"grades": list(KL_GRADES), "locate": True, "shard": [1, 1]}
-    ]
-    header = Dataset()
-    header.file_meta = FileMetaDataset()
-    header.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    header.SOPClassUID, header.SOPInstanceUID = DigitalXRayImageStorageForPresentation, "2.25.1"
-    for number, p in enumerate(random.dirichlet([0.3] * 5, knees)):
-        tags, side = {"PatientID": f"P{number // 4:05d}", "StudyDate": f"202{number // 2 % 2}0315"}, "RL"[number % 2]
-        (path := films / f"S{number // 4}" / f"IM{number % 4}").parent.mkdir(parents=True, exist_ok=True)
-        header.PatientID, header.StudyDate = tags.values()
-        header.save_as(path, enforce_file_format=True)
-        row = dict.fromkeys(COLUMNS, "") | dict(zip(PROBABILITY_COLUMNS, probability_cells(KL_GRADES, p), strict=True))
-        row |= {
-            "file": str(path),
-            "status": "graded",
-            "side": side,
-            "side_source": "DICOM tag",
-            "grade": int(p.argmax()),
-        }
-        row |= {"x0": 0, "y0": 0, "x1": 299, "y1": 299}
-        entry = {"key": key_of(path), "digest": f"{number:064x}", "stamp": stamp_of(path), "rows": [row]}
-        lines.append({**entry, **journal_note(tags, inputs)})
-        labels.append([*tags.values(), side, random.choice(5, p=p)])
-    (results / JOURNAL).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    (results / FINISHED).write_text("[]")
-    write_csv(folder / "labels.csv", ["patient", "date", "side", "grade"], labels)
-
-
-def measure_speed(folder: Path, knees: int) -> None:
-    """Time the whole command, without labels and with one for every knee."""
-    require_empty(folder)
-    write_synthetic(folder, knees)
-    for name, labels in (("plain", []), ("labelled", ["--labels", folder / "labels.csv"])):
-        command = [Path(sys.executable).with_name("siamgap"), "cohort", folder / "results", "--output", folder / name]
-        start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(list(map(str, [*command, *labels])), check=True, stdout=subprocess.DEVNULL)
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(
-            f"{knees} knees, {name}: {time.perf_counter() - start:.0f} s, "
-            f"{sum(used[:2]) - sum(before[:2]):.0f} s of CPU, {used.ru_maxrss / 1e6:.2f} GB"
-        )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["calibration", "coverage", "speed"])
-    parser.add_argument("folder", type=Path, help="the results of siamgap predict; for speed, a new folder")
+    parser.add_argument("what", choices=["calibration", "coverage"])
+    parser.add_argument("folder", type=Path, help="the results of siamgap predict")
     parser.add_argument("--labels", type=Path, help="a grade for every knee of the results")
     parser.add_argument("--read", type=int, nargs="+", default=[100], help="the knees read in each draw")
     parser.add_argument("--draws", type=int, help="default: 100 for calibration, 1000 for coverage")
     options = parser.parse_args()
-    if options.what == "speed":
-        measure_speed(options.folder, 50_000)
-        return
     table = knee_table(open_study(options.folder, options.labels))[0]
     for read in options.read:
         if options.what == "calibration":

@@ -6,7 +6,7 @@ split: null  # val, test or all
 
 grades: $@bundle.grades
 pipeline: $@bundle.pipeline()
-network: $@pipeline.network.to(@torch_device)
+network: $@pipeline.tuned_network(@torch_device)
 +cohort:
   earlier_run: $@bundle.root.parent
 +validate:  # the steps of inference.yaml, in place of training's

@@ -78,30 +78,30 @@ def reframed(box: Box, wider: float, taller: float) -> Box:
 def settle(examiner: Examiner, image: np.ndarray, boxes: list[Box]) -> list[Sighting]:
     """Move boxes to where the examiner wants them, dropping those that hold nothing or meet another."""
     for step in range(_SETTLING_STEPS):
-        sightings = examine(examiner, [(image, box) for box in boxes])
+        sightings = examine(examiner, image, boxes)
         boxes = []
         for seen in sorted(sightings, key=lambda it: -it.joint):
             if seen.joint > (0.1 if step else 0.02) and all(seen.moved().overlap(other) < 0.8 for other in boxes):
                 boxes.append(seen.moved())
-    return examine(examiner, [(image, box) for box in boxes])
+    return examine(examiner, image, boxes)
 
 
-def examine(examiner: Examiner, places: Sequence[tuple[np.ndarray, Box]]) -> list[Sighting]:
-    """Look at a box on each image, and at its mirror image, so that mirroring changes nothing but the sides."""
-    if not places:
+def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list[Sighting]:
+    """Look at some boxes, and at their mirror images, so that mirroring changes nothing but the sides."""
+    if not boxes:
         return []
     height, side = EXAMINER_WINDOW
-    crops = torch.stack([box.cut(image, side) for image, box in places])
+    crops = torch.stack([box.cut(image, side) for box in boxes])
     crops = crops - crops.mean((2, 3), keepdim=True)
     crops = crops / crops.abs().amax((2, 3), keepdim=True).clamp(min=1e-30)
     crops = torch.where(is_negative(crops).view(-1, 1, 1, 1), -crops, crops)
     windows = normalize(crops[..., -height:, :]).to(examiner.centre.device)
     kinds, moves, fibula_left, features = examiner(torch.cat([windows, windows.flip(3)]))
-    moves[len(places) :, 0] *= -1
-    fibula_left[len(places) :] *= -1
+    moves[len(boxes) :, 0] *= -1
+    fibula_left[len(boxes) :] *= -1
     views = torch.column_stack([kinds, examiner.distance(features), fibula_left, moves])
-    means = views.view(2, len(places), -1).mean(0).cpu()
-    return [_sighting(box, mean) for (_, box), mean in zip(places, means, strict=True)]
+    means = views.view(2, len(boxes), -1).mean(0).cpu()
+    return [_sighting(box, mean) for box, mean in zip(boxes, means, strict=True)]
 
 
 def _sighting(box: Box, view: torch.Tensor) -> Sighting:

@@ -16,6 +16,7 @@ from monai_siamgap.networks.weights import fold_batch_norm, load_strictly
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.pixels import resize
 from monai_siamgap.radiographs.radiograph import Radiograph
+from monai_siamgap.runtime.acceleration import Accelerated
 
 _WORKING_SIDE = 1200  # pixels; enough for the smallest knee that is looked for
 _NEARLY_SQUARE = (1 / 1.15, 1.15 * 1.08)  # unbent knees measure 8 % taller than the OAI's flexed ones
@@ -50,33 +51,31 @@ class KneeLocator:
             nets = LocatorNets()
         load_strictly(nets, weights)
         self.nets = fold_batch_norm(nets).to(device)
+        self.nets.examiner.trunk = Accelerated(self.nets.examiner.trunk)
 
     @torch.no_grad()
-    def __call__(self, films: Sequence[Radiograph]) -> list[Location]:
-        """Each film's knees. A ready-made crop is its own box."""
-        return [found or self._in_any_turn(film) for film, found in zip(films, self._as_crops(films), strict=True)]
+    def __call__(self, film: Radiograph) -> Location:
+        """A film's knees. A ready-made crop is its own box."""
+        return self._as_crop(film) or self._in_any_turn(film)
 
     @torch.no_grad()
-    def glance(self, images: Sequence[np.ndarray]) -> list[Sighting]:
-        """What each whole image shows, taken for a knee's box."""
-        return examine(self.nets.examiner, [(image, Box.whole(image)) for image in images])
+    def glance(self, film: Radiograph) -> Sighting:
+        """What a whole picture shows, taken for a knee's box."""
+        image = film.frame.of(film.pixels)
+        return examine(self.nets.examiner, image, [Box.whole(image)])[0]
 
-    def _as_crops(self, films: Sequence[Radiograph]) -> list[Location | None]:
-        glances = iter(self.glance([film.frame.of(film.pixels) for film in films if _could_be_crop(film)]))
-        seen = [next(glances) if _could_be_crop(film) else None for film in films]
-        return [
-            Location(film, [it._replace(box=film.frame)]) if it and it.is_joint and _is_ready_made(it) else None
-            for film, it in zip(films, seen, strict=True)
-        ]
+    def _as_crop(self, film: Radiograph) -> Location | None:
+        if not _could_be_crop(film):
+            return None
+        seen = self.glance(film)
+        return Location(film, [seen._replace(box=film.frame)]) if seen.is_joint and _is_ready_made(seen) else None
 
     def _in_any_turn(self, film: Radiograph) -> Location:
         """The film stays as it is, unless its knees are doubtful and another turn shows one beyond doubt."""
         upright = self._search(film)
         if _doubt(upright) < 1:
             return upright
-        others = [film.turned(turns) for turns in (1, 2, 3)]
-        found = [it or self._search(other) for other, it in zip(others, self._as_crops(others), strict=True)]
-        best = min(found, key=_doubt)
+        best = min((self._as_crop(it) or self._search(it) for it in map(film.turned, (1, 2, 3))), key=_doubt)
         return best if _doubt(best) < 1 else upright
 
     def _search(self, film: Radiograph) -> Location:

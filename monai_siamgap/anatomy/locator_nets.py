@@ -75,7 +75,7 @@ class Examiner(nn.Module):
 
     def __init__(self, pretrained: str | None = None) -> None:
         super().__init__()
-        self.trunk = nn.Sequential(*make_trunk("resnet18", pretrained).stages[:3])
+        self.trunk: nn.Module = nn.Sequential(*make_trunk("resnet18", pretrained).stages[:3])
         self.head = nn.Sequential(nn.Linear(256 * 4 * 5, 128), nn.ReLU(inplace=True), nn.Linear(128, 8))
         self.register_buffer("centre", torch.zeros(256))
         self.register_buffer("whitening", torch.zeros(256, 256))

@@ -35,7 +35,9 @@ class MarginNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.unet = UNet(2, 2, 4, (16, 32, 48, 64, 96), (2, 2, 2, 2), num_res_units=2, act="relu", norm="batch")
+        self.unet: nn.Module = UNet(
+            2, 2, 4, (16, 32, 48, 64, 96), (2, 2, 2, 2), num_res_units=2, act="relu", norm="batch"
+        )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, windows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from monai_siamgap.anatomy.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
 from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.networks.weights import load_strictly
+from monai_siamgap.runtime.acceleration import Accelerated
 from monai_siamgap.transforms import CROP_SIZE
 
 _STEP = CROP_SIZE / COLUMNS
@@ -48,6 +49,7 @@ class Outliner:
         with torch.random.fork_rng([]):
             network = MarginNet()
         load_strictly(network, weights)
+        network.unet = Accelerated(network.unet)
         return cls(network, device)
 
     @torch.no_grad()

@@ -6,16 +6,18 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from monai_siamgap.anatomy.examining import Sighting
 from monai_siamgap.anatomy.locator import KneeLocator
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
 from monai_siamgap.radiographs.reading import read_named
 from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.runtime.parallel import in_order
 
 logger = logging.getLogger(__name__)
 
 MAX_SHARE = 0.05
-_BATCH, _SHOWN = 8, 20
+_SHOWN = 20
 
 
 def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> list[tuple[Path, str]]:
@@ -49,11 +51,12 @@ def write_non_crops(found: Sequence[tuple[Path, str]], folder: Path) -> None:
 
 
 def _non_crops(files: Sequence[Path], locator: KneeLocator) -> Iterator[tuple[Path, str]]:
-    for start in tqdm(range(0, len(files), _BATCH), "Checking crops", leave=False, disable=None):
-        batch = files[start : start + _BATCH]
-        films = map(read_named, batch)
-        for file, seen in zip(batch, locator.glance([film.frame.of(film.pixels) for film in films]), strict=True):
-            if not seen.is_joint:
-                yield file, "no upright frontal knee fills the image"
-            elif seen.is_replaced:
-                yield file, "the knee looks replaced"
+    def glance(file: Path) -> Sighting:
+        return locator.glance(read_named(file))
+
+    sightings = tqdm(in_order(glance, files), "Checking crops", len(files), leave=False, disable=None)
+    for file, seen in zip(files, sightings, strict=True):
+        if not seen.is_joint:
+            yield file, "no upright frontal knee fills the image"
+        elif seen.is_replaced:
+            yield file, "the knee looks replaced"

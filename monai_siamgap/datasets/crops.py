@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from monai_siamgap.datasets.digests import Digests, digests_of
 from monai_siamgap.radiographs.reading import read_named
+from monai_siamgap.runtime.parallel import in_order
 from monai_siamgap.transforms import CROP_SIZE
 
 
@@ -38,13 +39,14 @@ class CropDataset(Dataset):
         shape = (len(self), *first.shape)
         crops = np.empty(shape, first.dtype) if self.cache_dir is None else self._on_disk(shape, first.dtype)
         crops[:1] = first
-        for index in tqdm(range(1, len(self)), "Reading knees", unit="knee", leave=False, disable=None):
-            crops[index] = convert_to_numpy(self[index]["image"])
+        others = in_order(self.__getitem__, range(1, len(self)))
+        for index, knee in enumerate(tqdm(others, "Reading knees", len(self) - 1, False, unit="knee", disable=None), 1):
+            crops[index] = convert_to_numpy(knee["image"])
         return torch.from_numpy(crops)
 
     @cached_property
     def _hashes(self) -> list[Digests]:
-        return [digests_of(read_named(record["image"]).pixels) for record in self.data]
+        return list(in_order(lambda record: digests_of(read_named(record["image"]).pixels), self.data))
 
     @property
     def digests(self) -> list[str]:

@@ -116,8 +116,7 @@ class _Preparation:
 
     def _candidates(self, folder: Path) -> list[Candidate]:
         """Every finding on the films that the table names. Those that a row fits have their crops saved."""
-        batches = KneeFinder(Bundle(), choose_device()).batches(self._matches)
-        readings = (reading for batch in batches for reading in batch)
+        readings = KneeFinder(Bundle(), choose_device()).read(self._matches)
         candidates, saved = [], 0
         for reading in tqdm(readings, "Finding knees", len(self._matches), disable=None):
             for finding in reading.findings:

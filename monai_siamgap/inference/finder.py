@@ -13,10 +13,11 @@ from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finding import Finding, Reading
 from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.runtime.bundles import Bundle
+from monai_siamgap.runtime.devices import turn_on
+from monai_siamgap.runtime.parallel import in_order
 from monai_siamgap.transforms import CROP_SIZE
 
 MIN_KNEE_PIXELS = 96
-_BATCH_FILES, _BATCH_PIXELS = 16, 2_000_000
 # Of a knee's box, the joint and its margins; all of it but a sliver must be on the film.
 _JOINT = (0.1, 0.39, 0.9, 0.68)
 
@@ -41,35 +42,25 @@ class KneeFinder:
     """
 
     def __init__(self, bundle: Bundle, device: str = "cpu", locate: bool = True) -> None:
-        self._locator, self._locate = KneeLocator(bundle.locator_weights, device), locate
+        self._locator, self._device, self._locate = KneeLocator(bundle.locator_weights, device), device, locate
 
-    def batches(self, files: Iterable[File]) -> Iterator[list[Reading]]:
-        """The files' readings in order, a few at a time. A finding has either pixels or a refusal."""
-        batch: list[Reading] = []
-        for index, file in enumerate(files):
-            try:
-                batch.append(Reading(Path(file), read_radiograph(file), [Finding(os.fspath(file))]))
-            except Refusal as refusal:  # a copy, since its traceback holds the file's pixels
-                batch.append(Reading(Path(file), None, [Finding(os.fspath(file), Refusal(*refusal.args))]))
-            pixels = sum(reading.film.pixels.size for reading in batch if reading.film)
-            if not index or len(batch) == _BATCH_FILES or pixels > _BATCH_PIXELS:  # the first result comes at once
-                yield self._find(batch)
-                batch = []
-        if batch:
-            yield self._find(batch)
+    def __call__(self, file: File) -> Reading:
+        """One file's reading. A finding has either pixels or a refusal."""
+        name = os.fspath(file)
+        try:
+            film = read_radiograph(file)
+        except Refusal as refusal:  # a copy, since its traceback holds the file's pixels
+            return Reading(Path(file), None, [Finding(name, Refusal(*refusal.args))])
+        with turn_on(self._device):
+            location = self._locator(film) if self._locate else Location(film, [Sighting(film.frame)])
+            findings = _findings(name, location)
+            if not self._locate:  # the look only tells medial from lateral
+                findings[0].fibula = self._locator.glance(film).fibula
+        return Reading(Path(file), location.film, findings)
 
-    def _find(self, batch: list[Reading]) -> list[Reading]:
-        films = [reading.film for reading in batch if reading.film]
-        found = self._locator(films) if self._locate else [Location(film, [Sighting(film.frame)]) for film in films]
-        for reading, location in zip((reading for reading in batch if reading.film), found, strict=True):
-            reading.film, reading.findings = location.film, _findings(reading.findings[0].file, location)
-        if not self._locate:  # only to tell medial from lateral
-            knees = [
-                (it, it.pixels[0].numpy()) for reading in batch for it in reading.findings if it.pixels is not None
-            ]
-            for (finding, _), seen in zip(knees, self._locator.glance([it for _, it in knees]), strict=True):
-                finding.fibula = seen.fibula
-        return batch
+    def read(self, files: Iterable[File]) -> Iterator[Reading]:
+        """Each file's reading, in order, from all cores."""
+        return in_order(self, files)
 
 
 def _findings(file: str, location: Location) -> list[Finding]:

@@ -1,6 +1,7 @@
 """Where in a knee the evidence for its grade lies."""
 
 import copy
+from collections import deque
 from typing import Any, NamedTuple
 
 import torch
@@ -53,12 +54,11 @@ class _LogOdds(nn.Module):
 
 
 class KneeGradCAM:
-    """Grad-CAM of a :class:`GradingNet`, which is left untouched."""
+    """Grad-CAM of a :class:`GradingNet`, which is left untouched. Threads may share one."""
 
     def __init__(self, network: GradingNet) -> None:
-        self._scorer = _LogOdds(network)
-        self._device = next(network.parameters()).device
-        self._cam = GradCAM(self._scorer, target_layers="tap")
+        self._network = network
+        self._idle: deque[tuple[_LogOdds, GradCAM]] = deque()  # hooks hold state, so each call needs a pair to itself
 
     def __call__(self, pairs: torch.Tensor, label: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
         """Explain a batch of knees.
@@ -77,14 +77,20 @@ class KneeGradCAM:
 
     def explain(self, pairs: torch.Tensor, label: int | None = None) -> Explanation:
         """The same with the features. An input that is neither a patch pair nor a whole crop gets no maps."""
-        network = self._scorer.network
+        network = self._network
+        try:
+            scorer, cam = self._idle.pop()
+        except IndexError:
+            cam = GradCAM(scorer := _LogOdds(network), target_layers="tap")
         with torch.enable_grad():
-            maps = self._cam.compute_map(pairs.to(self._device), class_idx=0, label=label).detach()
+            maps = cam.compute_map(pairs.to(network.head.weight.device), class_idx=0, label=label).detach()
+        logits, features = scorer.logits, scorer.features
+        self._idle.append((scorer, cam))
         if pairs.shape[1:] != ((1, CROP_SIZE, CROP_SIZE) if network.whole_crop else (2, PATCH_SIZE, PATCH_SIZE)):
-            return Explanation(self._scorer.logits, self._scorer.features, None)
+            return Explanation(logits, features, None)
         top, bottom = network.rows
         maps = F.interpolate(maps, size=(bottom - top, pairs.shape[3]), mode="bilinear")
         maps = F.pad(maps, (0, 0, top, pairs.shape[2] - bottom)).reshape(pairs.shape)
         maps = maps / maps.amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
         maps = maps if network.whole_crop else paste(maps)
-        return Explanation(self._scorer.logits, self._scorer.features, maps.float().cpu())
+        return Explanation(logits, features, maps.float().cpu())

@@ -35,7 +35,7 @@ class LocateKneed(MapTransform):
         return KneeFinder(Bundle(self.bundle))
 
     def _knee_in(self, file: File) -> torch.Tensor | None:
-        ((reading,),) = self._finder.batches([file])
+        reading = self._finder(file)
         if len(reading.findings) > 1:
             raise UserError("the film shows several knees; use siamgap predict, or the Label app of monai-siamgap")
         if reading.findings[0].refusal:

@@ -21,6 +21,8 @@ def inside_borders(pixels: np.ndarray) -> Box:
     spread = float(np.ptp(_sampled(_sampled(pixels).T)))
     for tolerance in _TOLERANCES:
         above, below, before, after = _depths(pixels[top:bottom, left:right], tolerance * spread)
+        if tolerance and not (above or below or before or after):
+            break
         top, bottom, left, right = top + above, bottom - below, left + before, right - after
     return Box(left, top, right, bottom)
 

@@ -16,6 +16,7 @@ from pydicom.uid import UID
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.radiograph import check_size
 from monai_siamgap.radiographs.tags import number, text
+from monai_siamgap.runtime.parallel import cores
 
 _ROOT = "1.2.840.10008.1.2"
 _BIG_ENDIAN, _RLE = f"{_ROOT}.2", f"{_ROOT}.5"
@@ -32,13 +33,20 @@ def _jpeg(stream: bytes) -> np.ndarray:
     return imagecodecs.jpeg8_decode(stream)
 
 
+def _on_all_cores(decode: Callable[..., np.ndarray]) -> Callable[[bytes], np.ndarray]:
+    return lambda stream: decode(stream, numthreads=cores())
+
+
 _CODECS: dict[str, Callable[[bytes], np.ndarray]] = {
     f"{_ROOT}.4.{number}": codec
     for codec, numbers in (
         (_jpeg, (50, 51, 53, 55, 57, 70)),
         (imagecodecs.jpegls_decode, (80, 81)),
-        (imagecodecs.jpeg2k_decode, (90, 91, 92, 93, 201, 202, 203)),  # from 201 on, HTJ2K
-        (imagecodecs.jpegxl_decode, (110, 111, 112)),
+        (
+            _on_all_cores(imagecodecs.jpeg2k_decode),
+            (90, 91, 92, 93, 201, 202, 203),
+        ),  # from 201 on, HTJ2K
+        (_on_all_cores(imagecodecs.jpegxl_decode), (110, 111, 112)),
     )
     for number in numbers
 }

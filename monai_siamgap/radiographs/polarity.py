@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from monai_siamgap.radiographs.pixels import resize
+from monai_siamgap.runtime.acceleration import Accelerated
 
 POLARITY_WEIGHTS = Path(__file__).with_name("polarity.pt")
 
@@ -41,7 +42,9 @@ def _trained() -> PolarityNet:
     with torch.device("meta"):  # so that it draws none of a training's random numbers
         network = PolarityNet()
     network.load_state_dict(torch.load(POLARITY_WEIGHTS, weights_only=True), assign=True)
-    return network.requires_grad_(False)
+    layers = nn.Sequential(*network.requires_grad_(False))
+    del network[:]
+    return network.append(Accelerated(layers, together=64))
 
 
 def is_negative(crops: torch.Tensor) -> torch.Tensor:

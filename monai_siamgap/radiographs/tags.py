@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,31 @@ from pydicom.multival import MultiValue
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
 
 
+_is_silent = ContextVar("is_silent", default=False)
+
+
+class _WhileSilent(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _is_silent.get()
+
+
+class _SilencedWarning(Warning, metaclass=_WhileSilent):
+    """Stands for every warning of a silenced thread. ``catch_warnings`` would act on all threads, and mix them up."""
+
+
+logging.getLogger("pydicom").addFilter(lambda _: not _is_silent.get())
+
+
 @contextmanager
 def silence_pydicom() -> Iterator[None]:
-    """Silence warnings and pydicom's log: both quote the tags that they dislike, and tags name patients."""
-    log = logging.getLogger("pydicom")
-    was_disabled, log.disabled = log.disabled, True
+    """Silence this thread's warnings and pydicom's log: both quote the tags that they dislike, which name patients."""
+    if not warnings.filters or warnings.filters[0][2] is not _SilencedWarning:
+        warnings.simplefilter("ignore", _SilencedWarning)
+    before = _is_silent.set(True)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     finally:
-        log.disabled = was_disabled
+        _is_silent.reset(before)
 
 
 def is_dicom(path: Path) -> bool:

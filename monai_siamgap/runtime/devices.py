@@ -3,12 +3,16 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.runtime.winograd import WinogradMode
+
+_GPU = threading.RLock()
 
 
 def choose_device(name: str | torch.device | None = None) -> str:
@@ -24,6 +28,16 @@ def choose_device(name: str | torch.device | None = None) -> str:
 def is_cuda(device: str | torch.device) -> bool:
     """Whether a device is a CUDA GPU."""
     return torch.device(device).type == "cuda"
+
+
+@contextmanager
+def turn_on(device: str) -> Iterator[None]:
+    """Threads take turns on a GPU, and without cuDNN's TF32, which can move a probability by more than 0.001."""
+    if is_cuda(device):
+        with _GPU, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            yield
+    else:
+        yield
 
 
 def cpu_has_bfloat16() -> bool:

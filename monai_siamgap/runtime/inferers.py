@@ -5,8 +5,19 @@ from typing import Any
 
 import torch
 from monai.inferers import Inferer
+from torch import nn
 
+from monai_siamgap.networks import GradingNet
+from monai_siamgap.networks.weights import fold_batch_norm
+from monai_siamgap.runtime.acceleration import Accelerated
 from monai_siamgap.runtime.devices import cpu_has_bfloat16, fast_convolutions
+
+
+def tuned(network: GradingNet) -> GradingNet:
+    """A copy that computes the same more quickly, and cannot be trained or saved."""
+    network = fold_batch_norm(network)
+    network.stages = nn.ModuleList(map(Accelerated, network.stages))
+    return network
 
 
 class FastInferer(Inferer):

@@ -16,9 +16,11 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.runtime.bundles import Bundle
 from monai_siamgap.runtime.configs import Config
+from monai_siamgap.runtime.inferers import tuned
 from monai_siamgap.transforms import LoadCropd
 
 _BATCH = 16
+_TO_CROP = ["LocateKneed", "StandardizeCropd"]
 
 
 class Pipeline:
@@ -46,9 +48,16 @@ class Pipeline:
         self.network, self.version = self.bundle.load_into(network), self.bundle.version_with(config)
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
 
-    def prepare(self, knees: Sequence[torch.Tensor]) -> torch.Tensor:
-        """Knees' pixels ``[1, H, W]`` to a batch for the network."""
-        return torch.stack([_plain(self.preprocessing({"image": knee})["image"]) for knee in knees])
+    def tuned_network(self, device: str | torch.device) -> GradingNet:
+        """The network as grading runs it; see :func:`tuned`."""
+        return tuned(self.network).to(device)
+
+    def prepare(self, knees: Sequence[torch.Tensor], crops: Sequence[torch.Tensor] = ()) -> torch.Tensor:
+        """Knees' pixels ``[1, H, W]`` to a batch for the network. Their standard ``crops`` save a step."""
+        steps = self.preprocessing
+        if crops and isinstance(steps, Compose) and [type(it).__name__ for it in steps.transforms[:2]] == _TO_CROP:
+            knees, steps = crops, partial(steps, start=2) if len(steps.transforms) > 2 else dict
+        return torch.stack([_plain(steps({"image": knee})["image"]) for knee in knees])
 
     def probabilities(self, batch: torch.Tensor, network: Callable) -> torch.Tensor:
         """``[B, C]``, by the pipeline's network or a stand-in that computes the same."""

@@ -21,7 +21,7 @@ def _evaluation(terms: int) -> torch.Tensor:
     return torch.cat([torch.linalg.vander(points, N=terms), torch.eye(terms)[-1:]])
 
 
-_OUTPUT, _KERNEL, _INPUT = (
+OUTPUT, KERNEL, INPUT = (
     torch.kron(along, along).float()  # both axes in one product
     for along in (_evaluation(4), _evaluation(3), _evaluation(6).inverse().T.contiguous())
 )
@@ -42,13 +42,13 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-        kernels = _transform(_KERNEL, weight.permute(2, 3, 0, 1))
+        kernels = _transform(KERNEL, weight.permute(2, 3, 0, 1))
         result, kept = maps.new_empty(*maps.shape[:3], len(weight)), []
         ctx.step = max(16 * _TILES_AT_ONCE // (maps.shape[1] * maps.shape[2]), 1)
         for source, target in zip(maps.split(ctx.step), result.split(ctx.step), strict=True):
             windows = F.pad(source, (0, 0, 1, 1, 1, 1)).unfold(1, 6, 4).unfold(2, 6, 4)
-            spectra, blocks = _transform(_INPUT, windows.permute(4, 5, 0, 1, 2, 3)), _blocks(target)
-            blocks.copy_(_transform(_OUTPUT.T, spectra @ kernels.mT).view(blocks.shape))
+            spectra, blocks = _transform(INPUT, windows.permute(4, 5, 0, 1, 2, 3)), _blocks(target)
+            blocks.copy_(_transform(OUTPUT.T, spectra @ kernels.mT).view(blocks.shape))
             if ctx.needs_input_grad[1]:
                 kept.append(spectra)
         ctx.save_for_backward(kernels, *kept)
@@ -61,16 +61,16 @@ class _Convolution(torch.autograd.Function):
         of_maps = gradient.new_zeros(count, height + 4, width + 4, kernels.shape[2])
         of_kernels = torch.zeros_like(kernels)
         for index, (source, target) in enumerate(zip(gradient.split(ctx.step), of_maps.split(ctx.step), strict=True)):
-            spectra, blocks = _transform(_OUTPUT, _blocks(source)), _blocks(target)
+            spectra, blocks = _transform(OUTPUT, _blocks(source)), _blocks(target)
             if kept:
                 of_kernels.baddbmm_(spectra.mT, kept[index])
-            windows = _transform(_INPUT.T, spectra @ kernels).view(6, 6, len(source), height // 4, width // 4, -1)
+            windows = _transform(INPUT.T, spectra @ kernels).view(6, 6, len(source), height // 4, width // 4, -1)
             # A 6 × 6 window covers its own block, and reaches two pixels into the next ones.
             blocks[:, :, :, :-1, :-1].add_(windows[:4, :4])
             blocks[:2, :, :, 1:, :-1].add_(windows[4:, :4])
             blocks[:, :2, :, :-1, 1:].add_(windows[:4, 4:])
             blocks[:2, :2, :, 1:, 1:].add_(windows[4:, 4:])
-        of_weight = _transform(_KERNEL.T, of_kernels).unflatten(0, (3, 3)).permute(2, 3, 0, 1) if kept else None
+        of_weight = _transform(KERNEL.T, of_kernels).unflatten(0, (3, 3)).permute(2, 3, 0, 1) if kept else None
         return of_maps[:, 1 : height + 1, 1 : width + 1].contiguous(), of_weight
 
 

@@ -43,7 +43,7 @@ def prepare_readings(films: Path, results: Path, output: Path) -> list[tuple[str
     study = open_study(results)
     by_path, left_out = _find(films, results, [it for it in study.observations if it.verdicts])
     finder = KneeFinder(Bundle(), choose_device(), study.request["locate"])
-    readings = (reading for batch in finder.batches(by_path) for reading in batch)
+    readings = finder.read(by_path)
     origins: dict[Path, tuple[str, ...]] = {}
     by_image = defaultdict(list)
     (output / "crops").mkdir(parents=True)

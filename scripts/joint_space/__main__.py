@@ -51,7 +51,7 @@ def _misplacement(logits: torch.Tensor, places: np.ndarray) -> torch.Tensor:
 def train(network: MarginNet, knees: Sequence[Knee], grades: np.ndarray, steps: int, seed: int) -> None:
     random = np.random.default_rng(seed)
     drawn = (
-        draw_phantom(random.integers(5), random, gaps=tuple(random.uniform(-2, 30, 2).clip(0))) for _ in range(400)
+        draw_phantom(int(random.integers(5)), random, gaps=tuple(random.uniform(-2, 30, 2).clip(0))) for _ in range(400)
     )
     phantoms = [Knee(it.pixels, it.margins) for it in drawn]
     chances = _WEIGHT_OF_GRADE[grades] / _WEIGHT_OF_GRADE[grades].sum()
@@ -109,8 +109,9 @@ def main() -> None:
     for index in range(done, len(options.steps)):
         labels = relabelled(network, crops, grades, traced) if index else traced
         kept = [place for place, label in enumerate(labels) if label]
+        knees = [Knee(crop, label) for crop, label in zip(crops, labels, strict=True) if label]
         print(f"Round {index + 1}: of {np.bincount(grades)} knees by grade, {np.bincount(grades[kept])} have labels")
-        train(network, [Knee(crops[it], labels[it]) for it in kept], grades[kept], options.steps[index], index)
+        train(network, knees, grades[kept], options.steps[index], index)
         with atomic(options.checkpoint) as partial:
             torch.save([index + 1, traced, network.state_dict()], partial)
     torch.save(

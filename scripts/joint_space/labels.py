@@ -16,9 +16,9 @@ _MAX_WEIGHT_BEARING, _MAX_OVERALL, _MAX_END = 0.8, 1.5, 6  # pixels, between a c
 _PLAUSIBLE = ((6, 30), (5, 30), (4, 30), (0, 12), (0, 4))
 
 
-def agreed(tracer: Tracer, crops: np.ndarray, grades: Sequence[int]) -> list[Margins | None]:
+def agreed(tracer: Tracer, crops: np.ndarray, grades: np.ndarray) -> list[Margins | None]:
     """For each crop, the median tracing of itself and two copies, or None if that cannot be trusted."""
-    labels = []
+    labels: list[Margins | None] = []
     for start in trange(0, len(crops), 8, desc="Tracing", mininterval=30):
         batch = crops[start : start + 8]
         views = [tracer(batch)]
@@ -34,7 +34,7 @@ def distance(one: Margins, other: Margins) -> float:
 
 
 def _consensus(views: Sequence[Margins], grade: int) -> Margins | None:
-    median = Margins(*(np.median(part, 0) for part in zip(*views, strict=True)))
+    median = Margins._make(np.median(part, 0) for part in zip(*views, strict=True))
     if median.right - median.left < 200:
         return None
     for view in views:

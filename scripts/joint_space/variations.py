@@ -40,7 +40,9 @@ class Move(NamedTuple):
 
     def crop(self, crop: np.ndarray) -> np.ndarray:
         padded, sources = np.pad(crop, 64, "edge"), self.inverse().matrix[:2] + np.array([0, 0, 64])
-        return np.asarray(Image.fromarray(padded).transform(_SIZE, Image.AFFINE, sources.ravel(), Image.BILINEAR))
+        return np.asarray(
+            Image.fromarray(padded).transform(_SIZE, Image.Transform.AFFINE, sources.ravel(), Image.Resampling.BILINEAR)
+        )
 
     def margins(self, margins: Margins) -> Margins:
         lines = []
@@ -91,16 +93,16 @@ def degraded(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
     crop *= _resized(random.normal(1, 0.07, (3, 3)).astype(np.float32), CROP_SIZE)
     if random.random() < 0.3:
         crop += np.float32(random.uniform(0, 1.5)) * (
-            crop - _resized(_resized(crop, random.integers(15, 90)), CROP_SIZE)
+            crop - _resized(_resized(crop, int(random.integers(15, 90))), CROP_SIZE)
         )
-    side = random.integers(90, 260) if random.random() < 0.35 else CROP_SIZE
+    side = int(random.integers(90, 260)) if random.random() < 0.35 else CROP_SIZE
     crop = _resized(crop, side) + random.standard_normal((side, side), np.float32) * (0.035 * random.random() ** 3)
     picture = Image.fromarray((crop * random.uniform(170, 270)).clip(0, 255).astype(np.uint8))
     if random.random() < 0.35:
         picture.save(stream := io.BytesIO(), "JPEG", quality=int(random.integers(45, 96)))
         picture = Image.open(stream)
-    return np.asarray(picture.resize(_SIZE, Image.BICUBIC))
+    return np.asarray(picture.resize(_SIZE, Image.Resampling.BICUBIC))
 
 
 def _resized(crop: np.ndarray, side: int) -> np.ndarray:
-    return np.array(Image.fromarray(crop).resize((side, side), Image.BICUBIC))
+    return np.array(Image.fromarray(crop).resize((side, side), Image.Resampling.BICUBIC))

@@ -39,8 +39,8 @@ def prepared(tmp_path, monkeypatch):
         def __init__(self, *_):
             pass
 
-        def batches(self, paths):
-            return [[Reading(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]]
+        def read(self, paths):
+            return [Reading(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]
 
     def run(table, films):
         for name, film in films.items():

@@ -9,7 +9,6 @@ from ignite.engine import Engine, Events
 
 from monai_siamgap.inference.drawing import contact_sheet, overlay
 from monai_siamgap.inference.gradcam import KneeGradCAM
-from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.training.comparison import comparison_table, finished_folds, pool
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.export import export_bundle, inherited_digests
@@ -73,7 +72,7 @@ class CompareWithStart(_AtTheEnd):
             logger.info("The starting model does not know all of these grades, so it cannot be compared")
             return
         pipeline = bundle.pipeline()
-        network = fold_batch_norm(pipeline.network).to(engine.state.device)
+        network = pipeline.tuned_network(engine.state.device)
         logits = pipeline.logits_of([record["image"] for record in records], grades, network).cpu()
         models = {"starting": Predictions.of(logits, records, grades), "new": self.predictions(engine)}
         logger.info("The starting model beside the new one, on the validation split:\n%s", comparison_table(models))

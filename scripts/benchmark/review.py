@@ -1,27 +1,25 @@
 """How quick the report and review are in Chromium.
 
-    python -m scripts.benchmark_review RESULTS [--knees 30] [--pause 1] [--rows 50000]
-
-It works on a copy of the results' journal, so no reading is added to them. A key press is timed from the browser's
-event to the first frame after the next knee is in the page, which includes saving the reading.
+A key press is timed from the browser's event to the first frame after the next knee is in the page, which includes
+saving the reading.
 """
 
-import argparse
 import json
 import shutil
 import statistics
-import tempfile
 import threading
 import time
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
+from monai_siamgap import predict
 from monai_siamgap.inference.results.folder import JOURNAL
 from monai_siamgap.inference.results.journal import Results, read_journal
 from monai_siamgap.inference.writers.report import write_report
 from monai_siamgap.study.review.server import listen, server_of
 from monai_siamgap.study.review.station import Station
+from scripts.benchmark.inputs import Inputs
 
 STOPWATCH = """() => {
   window.shown = new Promise((resolve) => addEventListener("keydown", (event) => {
@@ -69,16 +67,12 @@ def time_report(page: Page, folder: Path, rows: int) -> None:
     print(f"A report of {rows} rows opens in {opened - began:.1f} s and sorts in {time.perf_counter() - opened:.1f} s")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("--knees", type=int, default=30)
-    parser.add_argument("--pause", type=float, default=1, help="seconds that the reader looks at a knee")
-    parser.add_argument("--rows", type=int, default=50_000, help="of the report")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        shutil.copy2(options.results / JOURNAL, scratch)
+def review(inputs: Inputs) -> None:
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         tab = browser.new_page(viewport={"width": 1400, "height": 900})
-        time_keys(tab, Path(scratch), options.knees, options.pause)
-        time_report(tab, Path(scratch), options.rows)
+        for name, files in (("large films", inputs.films), ("crops", inputs.crops[::16])):
+            predict(files, folder := inputs.new_folder(), inputs.grader)
+            print(f"review, {name}: ", end="")
+            time_keys(tab, folder, knees=20, pause=1)
+        time_report(tab, folder, 50_000)

@@ -1,0 +1,62 @@
+"""Running a trained network's convolutions in ONNX Runtime, in float32, where that is quicker than PyTorch."""
+
+import threading
+from typing import Any, Self
+
+import onnxruntime
+import torch
+from torch import nn
+
+from monai_siamgap.runtime.onnx_graph import UntranslatableError, to_onnx
+from monai_siamgap.runtime.parallel import in_order
+
+onnxruntime.disable_telemetry_events()
+
+
+class Accelerated(nn.Module):
+    """Stands in for ``layers``, which are in evaluation mode and take ``[N, C, H, W]``. Threads may share it.
+
+    The layers themselves run on a GPU, in mixed precision, where gradients must pass, and if they are untranslatable.
+
+    Args:
+        layers: give one tensor.
+        together: how many images go through at once, on one core. The maps of two patches stay in its cache.
+    """
+
+    def __init__(self, layers: nn.Module, together: int = 2) -> None:
+        super().__init__()
+        self.layers, self._together, self._sessions = layers, together, _Sessions()
+
+    def forward(self, images: torch.Tensor) -> Any:
+        parts = images.split(self._together)
+        is_plain = images.is_cpu and not images.requires_grad and not torch.is_autocast_enabled("cpu")
+        if not is_plain or not all(self._sessions.of(self.layers, part) for part in parts):
+            return self.layers(images)
+        return torch.cat(list(in_order(self._run, parts))) if len(parts) > 1 else self._run(images)
+
+    def _run(self, images: torch.Tensor) -> torch.Tensor:
+        (maps,) = self._sessions.of(self.layers, images).run(None, {"input": images.contiguous().numpy()})
+        return torch.from_numpy(maps)
+
+
+class _Sessions:
+    """One for each shape of input, made on first use. Copies of a network share them."""
+
+    def __init__(self) -> None:
+        self._made: dict[torch.Size, Any] = {}
+        self._making = threading.Lock()
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
+
+    def of(self, layers: nn.Module, images: torch.Tensor) -> Any:
+        with self._making:
+            if images.shape not in self._made:
+                options = onnxruntime.SessionOptions()
+                options.intra_op_num_threads = 1
+                try:
+                    session = onnxruntime.InferenceSession(to_onnx(layers, images), options, ["CPUExecutionProvider"])
+                except UntranslatableError:
+                    session = None
+                self._made[images.shape] = session
+        return self._made[images.shape]

@@ -1,0 +1,1 @@
+"""Times every route that users call: ``python -m scripts.benchmark DATA``."""
