@@ -106,6 +106,12 @@ def save(dataset, path):
     return path
 
 
+def dicom_errors(path):
+    """Where a file breaks the standard, by ``dciodvfy``."""
+    checked = subprocess.run([needs(shutil.which("dciodvfy"), "dicom3tools"), path], capture_output=True)
+    return [line for line in checked.stderr.splitlines() if line.startswith(b"Error")]
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

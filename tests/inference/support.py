@@ -1,5 +1,12 @@
+import numpy as np
+
+from monai_siamgap.anatomy.joint_space import JointSpace
+from monai_siamgap.anatomy.margins import CENTRES, Margins
+from monai_siamgap.anatomy.outliner import Outline
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.radiographs import read_radiograph
+from tests.support import save
 
 
 def with_a_missing_knee(grader, monkeypatch):
@@ -19,3 +26,22 @@ def with_a_missing_knee(grader, monkeypatch):
 
 def snapshot(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def planted_margins(gaps=(16, 8)):
+    """A level joint space, with one gap at image left and another at image right, and its floor in row 176."""
+    return Margins(176 - np.where(CENTRES < 150, *gaps), np.full(len(CENTRES), 176.0), 40, 260)
+
+
+def with_planted_outlines(grader, monkeypatch, gaps=(16, 8), doubt=0):
+    """Have a grader find :func:`planted_margins` in every knee, whatever its weights."""
+    monkeypatch.setattr(grader, "_outliner", lambda crops: [Outline(planted_margins(gaps), doubt, doubt)] * len(crops))
+    return grader
+
+
+def planted_reading(dataset, folder, box=None, fibula="right"):
+    """The reading of a DICOM film with one graded knee, which has :func:`planted_margins`. No network runs."""
+    film = read_radiograph(path := save(dataset, folder / "planted.dcm"))
+    measured = JointSpace.measure(planted_margins(), film, box := box or film.frame, fibula)
+    finding = Finding(str(path), probabilities=dict.fromkeys(range(5), 0.2), box=box, measured=measured)
+    return Reading(path, film, [finding])

@@ -9,7 +9,7 @@ import pytest
 
 from monai_siamgap import predict
 from monai_siamgap.inference.writers.dicom_results import write_refusal_report
-from tests.support import Manual, dicom, grey, needs, on_loopback_only, save
+from tests.support import Manual, dicom, dicom_errors, grey, needs, on_loopback_only, save
 
 ANONYMISED = dict.fromkeys(("PatientName", "PatientID", "StudyID", "StudyDate", "StudyTime", "SpecificCharacterSet"))
 JAPANESE = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}
@@ -22,8 +22,7 @@ def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
     files = sorted(tmp_path.glob("out/dicom/*.dcm"))
     assert len(files) == 2
     for file in files:
-        checked = subprocess.run([needs(shutil.which("dciodvfy"), "dicom3tools"), file], capture_output=True)
-        assert [line for line in checked.stderr.splitlines() if line.startswith(b"Error")] == []
+        assert dicom_errors(file) == []
         result = pydicom.dcmread(file)
         assert str(result.PatientName) == str(source.get("PatientName", ""))
         assert result.StudyInstanceUID == source.StudyInstanceUID
@@ -39,10 +38,7 @@ def test_a_refusal_report_is_valid_and_says_why(grader, tmp_path, tags):
     source = dicom(np.random.default_rng(0).integers(0, 255, (128, 128), np.uint8), **tags)
     (reading,) = grader.read(save(source, tmp_path / "film"))
     assert write_refusal_report(reading, source, "1", tmp_path, "refused") == []
-    checked = subprocess.run(
-        [needs(shutil.which("dciodvfy"), "dicom3tools"), "refused-sr.dcm"], cwd=tmp_path, capture_output=True
-    )
-    assert [line for line in checked.stderr.splitlines() if line.startswith(b"Error")] == []
+    assert dicom_errors(tmp_path / "refused-sr.dcm") == []
     texts = [it.value for it in pydicom.dcmread(tmp_path / "refused-sr.dcm").iterall() if it.keyword == "TextValue"]
     assert any(text.startswith(f"Refused: {reading.findings[0].reason}.") for text in texts)
 

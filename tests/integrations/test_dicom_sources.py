@@ -1,8 +1,5 @@
 """DICOM results for sources that break the standard."""
 
-import shutil
-import subprocess
-
 import highdicom as hd
 import pydicom
 import pytest
@@ -12,7 +9,7 @@ from pydicom.tag import Tag
 from monai_siamgap import predict
 from monai_siamgap.inference.writers import dicom_results as writer
 from tests.inference.support import with_a_missing_knee
-from tests.support import dicom, grey, needs, save
+from tests.support import dicom, dicom_errors, grey, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -30,8 +27,7 @@ def results(grader, crops, tmp_path):
         assert (summary.graded, summary.unwritten) == (1, ())
         files = sorted(tmp_path.glob("out/dicom/*.dcm"))
         for file in files if valid else ():
-            checked = subprocess.run([needs(shutil.which("dciodvfy"), "dicom3tools"), file], capture_output=True)
-            assert [line for line in checked.stderr.splitlines() if line.startswith(b"Error")] == []
+            assert dicom_errors(file) == []
         capture, report = map(pydicom.dcmread, files)
         return capture, report
 
@@ -92,7 +88,7 @@ def test_a_knee_without_a_box_is_not_graded(results, grader, monkeypatch):
     with_a_missing_knee(grader, monkeypatch)
     capture, report = results()
     content = hd.sr.ComprehensiveSR.from_dataset(report).content
-    (missing,) = content.get_image_measurement_groups()
+    (missing,) = (it for it in content.get_image_measurement_groups() if not it.finding_type)
     assert missing.get_qualitative_evaluations()[0].value.value == "NOT_GRADED"
     assert (len(content.get_planar_roi_measurement_groups()), capture.ImageLaterality) == (1, "B")
 

@@ -6,33 +6,28 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
 from pydicom import Dataset
-from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
-from monai_siamgap.grades import KL_NAMES
-from monai_siamgap.inference.drawing import film_heat, show_film, tint
-from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.finding import Reading
 from monai_siamgap.inference.results.identity import content_of
+from monai_siamgap.inference.writers.annotated_film import annotated_film
 from monai_siamgap.inference.writers.dicom_source import SOURCE_UIDS, sound_tags
 from monai_siamgap.radiographs import Radiograph
-from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.dicom import PRODUCT
 from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import silence_pydicom
 
 try:
     import highdicom as hd
+
+    from monai_siamgap.inference.writers.dicom_content import NOTICE, SCHEME, measurement_groups, measurement_report
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
-SCHEME = "99SIAMGAP"
-NOTICE = "Research use only. Not for diagnosis."
 # Type 2 tags, which anonymisers remove.
 _PATIENT_AND_STUDY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
@@ -41,7 +36,6 @@ _PATIENT_AND_STUDY = (
 _LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 # Stands in for the source's class where highdicom looks up its modules, which fails for a private class.
 _KNOWN_CLASS = SecondaryCaptureImageStorage
-_CAPTURE_SIDE = 1400
 _TITLES = {"sr": "Structured Report", "sc": "Secondary Capture"}
 
 
@@ -129,73 +123,26 @@ def _common(reading: Reading, source: Dataset, model: str, kind: str, number: in
 
 
 def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
-    device = hd.sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
-    knees = zip(reading.findings, reading.rows(), strict=True)
-    content = hd.sr.MeasurementReport(
-        observation_context=hd.sr.ObservationContext(
-            observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
-        ),
-        procedure_reported=codes.SCT.PlainRadiography,
-        imaging_measurements=[_knee(finding, row, reading.film, source, model) for finding, row in knees],
-    )
-    scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Kellgren-Lawrence codes of monai-siamgap")
+    first, *others = measurement_groups(reading, (_KNOWN_CLASS, source.SOPInstanceUID), model)
+    scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
         evidence=[_evidence(source)],
-        content=content,
+        content=measurement_report([first]),
         is_complete=True,
         coding_schemes=[scheme],
         **_common(reading, source, model, "grades", 9001),
     )
+    # The constructor copies its content and searches it for references, which is slow; all groups have the same one.
+    report.ContentSequence[-1].ContentSequence.extend(group[0] for group in others)
     for element in report.iterall():
         if element.keyword == "ReferencedSOPClassUID":
             element.value = source.SOPClassUID
     return report
 
 
-def _knee(
-    finding: Finding, row: dict, film: Radiograph | None, source: Dataset, model: str
-) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-    """A knee's measurement group. One that was not found has no box, and refers to the whole image."""
-    meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
-    meanings |= {"p_oa": "Probability of KL-2 or above", "p_early_oa": "Probability of KL-2 rather than KL-0"}
-    if finding.grade is None:
-        verdict = Code("NOT_GRADED", SCHEME, "Not graded")
-    else:
-        verdict = Code(f"KL{finding.grade}", SCHEME, f"KL-{finding.grade} ({KL_NAMES[finding.grade]})")
-    image = _KNOWN_CLASS, source.SOPInstanceUID
-    place: dict[str, object] = {}
-    template: type = hd.sr.MeasurementsAndQualitativeEvaluations
-    edges = [row[edge] for edge in Box._fields]
-    if finding.box is None or film is None:
-        place["source_images"] = [hd.sr.SourceImageForMeasurementGroup(*image)]
-    else:
-        x0, y0, x1, y1 = film.as_stored(Box(*edges))
-        outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
-        template = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
-        place["referenced_region"] = hd.sr.ImageRegion("POLYLINE", outline, hd.sr.SourceImageForRegion(*image))
-    laterality = {"R": codes.SCT.Right, "L": codes.SCT.Left}.get(finding.side)
-    group = template(
-        tracking_identifier=hd.sr.TrackingIdentifier(
-            generate_uid(entropy_srcs=[source.SOPInstanceUID, str(edges)]), f"{finding.side} knee".strip()
-        ),
-        **place,
-        finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, laterality)],
-        algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, model),
-        measurements=[
-            hd.sr.Measurement(Code(column.upper(), SCHEME, meaning), row[column], codes.UCUM.NoUnits)
-            for column, meaning in meanings.items()
-            if row[column] is not None
-        ],
-        qualitative_evaluations=[hd.sr.QualitativeEvaluation(Code("KL", SCHEME, "Kellgren-Lawrence grade"), verdict)],
-    )
-    remark = f"Refused: {finding.reason}. {NOTICE}" if finding.reason else NOTICE
-    group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, remark, "CONTAINS"))
-    return group
-
-
 def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) -> Dataset:
     capture = hd.sc.SCImage(
-        np.asarray(_picture(reading, film, model)),
+        np.asarray(annotated_film(reading, film, [NOTICE, f"{PRODUCT}, model {model}"])),
         "RGB",
         8,
         "PATIENT",
@@ -217,27 +164,3 @@ def _capture(reading: Reading, film: Radiograph, source: Dataset, model: str) ->
     capture.SourceImageSequence = [image]
     capture.ImageComments = NOTICE
     return capture
-
-
-def _picture(reading: Reading, film: Radiograph, model: str) -> Image.Image:
-    """The film with each knee's box, map and grade, above a line that says what it is for."""
-    knees = [(finding, finding.box) for finding in reading.findings if finding.box]
-    picture = ImageOps.contain(show_film(film, knees[0][1], _CAPTURE_SIDE), (_CAPTURE_SIDE, _CAPTURE_SIDE))
-    picture = tint(picture, film_heat(reading, picture.size))
-    whole, pen = Box.whole(film.pixels), ImageDraw.Draw(picture)
-    for finding, box in knees:
-        box = box.scaled(picture.width / whole.width, picture.height / whole.height)
-        box = box.within(Box(0, 0, picture.width - 1, picture.height - 1))
-        verdict = (
-            "no grade" if finding.grade is None else f"KL-{finding.grade} ({finding.probabilities[finding.grade]:.0%})"
-        )
-        pen.rectangle(box, outline="gold", width=3)
-        place, caption = (box.x0 + 8, max(box.y0 - 36, 6)), f"{finding.side} {verdict}".strip()
-        pen.rectangle(pen.textbbox(place, caption, font_size=26, stroke_width=5), fill="black")
-        pen.text(place, caption, "gold", font_size=26)
-    lines = [f"{it.side} knee: not found, no grade".strip() for it in reading.findings if not it.box]
-    lines += [NOTICE, f"{PRODUCT}, model {model}"]
-    sheet = Image.new("RGB", (max(picture.width, 520), picture.height + 20 + 28 * len(lines)))
-    sheet.paste(picture, ((sheet.width - picture.width) // 2, 0))
-    ImageDraw.Draw(sheet).text((12, picture.height + 8), "\n".join(lines), "white", font_size=24)
-    return sheet
