@@ -11,6 +11,7 @@ from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, JOINT_ROW, KNEE,
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.radiographs.polarity import is_negative
+from monai_siamgap.runtime.parallel import in_order
 
 _SETTLING_STEPS = 4
 
@@ -91,7 +92,7 @@ def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list
     if not boxes:
         return []
     height, side = EXAMINER_WINDOW
-    crops = torch.stack([box.cut(image, side) for box in boxes])
+    crops = torch.stack(list(in_order(lambda box: box.cut(image, side), boxes)))
     crops = crops - crops.mean((2, 3), keepdim=True)
     crops = crops / crops.abs().amax((2, 3), keepdim=True).clamp(min=1e-30)
     crops = torch.where(is_negative(crops).view(-1, 1, 1, 1), -crops, crops)

@@ -52,6 +52,7 @@ class KneeLocator:
         load_strictly(nets, weights)
         self.nets = fold_batch_norm(nets).to(device)
         self.nets.examiner.trunk = Accelerated(self.nets.examiner.trunk)
+        self.nets.scout.layers = Accelerated(self.nets.scout.layers, together=4, any_size=True)
 
     @torch.no_grad()
     def __call__(self, film: Radiograph) -> Location:
@@ -61,7 +62,7 @@ class KneeLocator:
     @torch.no_grad()
     def glance(self, film: Radiograph) -> Sighting:
         """What a whole picture shows, taken for a knee's box."""
-        image = film.frame.of(film.pixels)
+        image = _working_image(film) if film.frame.width > _WORKING_SIDE else film.frame.of(film.pixels)
         return examine(self.nets.examiner, image, [Box.whole(image)])[0]
 
     def _as_crop(self, film: Radiograph) -> Location | None:
@@ -79,10 +80,7 @@ class KneeLocator:
         return best if _doubt(best) < 1 else upright
 
     def _search(self, film: Radiograph) -> Location:
-        frame = film.frame
-        shrink = min(1, _WORKING_SIDE / max(frame.width, frame.height * film.aspect))
-        size = max(round(frame.height * film.aspect * shrink), 1), max(round(frame.width * shrink), 1)
-        image = resize(torch.from_numpy(frame.of(film.pixels))[None, None], size)[0, 0].numpy()
+        frame, image = film.frame, _working_image(film)
         sightings = settle(self.nets.examiner, image, propose(self.nets.scout, image))
         knees: list[Sighting] = []
         for seen in sorted(sightings, key=lambda it: (it.is_replaced, it.distance)):
@@ -90,7 +88,7 @@ class KneeLocator:
                 knees.append(seen)
         beside = _beside(image, knees[0].box, sightings) if len(knees) == 1 else ""
         for index, knee in enumerate(knees):
-            box = _proportioned(knee.box, film).scaled(frame.width / size[1], frame.height / size[0])
+            box = _proportioned(knee.box, film).scaled(frame.width / image.shape[1], frame.height / image.shape[0])
             knees[index] = knee._replace(box=box.shifted(frame.x0, frame.y0))
         return Location(film, sorted(knees, key=lambda knee: knee.box.x0), beside)
 
@@ -98,6 +96,14 @@ class KneeLocator:
 def are_level(one: Box, other: Box) -> bool:
     """Whether two knees stand at about one height, as a patient's do."""
     return abs(one.y0 + one.y1 - other.y0 - other.y1) < one.height
+
+
+def _working_image(film: Radiograph) -> np.ndarray:
+    """The picture with square pixels, and no larger than it needs to be."""
+    frame = film.frame
+    shrink = min(1, _WORKING_SIDE / max(frame.width, frame.height * film.aspect))
+    size = max(round(frame.height * film.aspect * shrink), 1), max(round(frame.width * shrink), 1)
+    return resize(torch.from_numpy(frame.of(film.pixels))[None, None], size)[0, 0].numpy()
 
 
 def _could_be_crop(film: Radiograph) -> bool:

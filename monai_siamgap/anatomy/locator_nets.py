@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from monai_siamgap.networks.trunks import make_trunk
@@ -26,7 +25,7 @@ def local_contrast(images: torch.Tensor) -> torch.Tensor:
     A knee then looks the same however the rest of the film is exposed.
     """
     moments = torch.cat([images, images.square()], 1)
-    mean, square = F.avg_pool2d(F.avg_pool2d(moments, (1, 17), 1), (17, 1), 1).chunk(2, 1)
+    mean, square = moments.unfold(2, 17, 1).mean(-1).mT.contiguous().unfold(2, 17, 1).mean(-1).mT.chunk(2, 1)
     return (images[..., 8:-8, 8:-8] - mean) / ((square - mean.square()).clamp(min=0) + 1e-4).sqrt()
 
 
@@ -40,7 +39,7 @@ class Scout(nn.Module):
         for inputs, outputs, kernel, stride in shapes:
             conv = nn.Conv2d(inputs, outputs, kernel, stride, bias=False)  # type: ignore[arg-type]
             layers += [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
-        self.layers = nn.Sequential(*layers, nn.Conv2d(64, 1, 1))
+        self.layers: nn.Module = nn.Sequential(*layers, nn.Conv2d(64, 1, 1))
 
     def forward(self, contrast: torch.Tensor) -> torch.Tensor:
         return self.layers(contrast)

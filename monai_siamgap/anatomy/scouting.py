@@ -1,5 +1,8 @@
 """The first step of finding knees: the scout skims a film at every scale, and proposes boxes."""
 
+from functools import partial
+from itertools import chain
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,6 +10,7 @@ import torch.nn.functional as F
 from monai_siamgap.anatomy.locator_nets import JOINT_ROW, SCOUT_BOX, SCOUT_STRIDE, SCOUT_WINDOW, Scout, local_contrast
 from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.pixels import resize
+from monai_siamgap.runtime.parallel import in_order
 
 _SMALLEST_KNEE = 1 / 12  # of √(width × height); on a full-leg film it is about 1 / 7
 _SCALE_STEP = 1.3
@@ -20,11 +24,12 @@ def propose(scout: Scout, image: np.ndarray) -> list[Box]:
     film = torch.from_numpy(image).to(next(scout.parameters()).device)[None, None]
     film = ((film - low) / (high - low or 1)).clamp(0, 1)
     height, width = image.shape
-    peaks = []
+    sides = []
     side = min(width, 2.2 * height) * 1.1
     while side >= max((height * width) ** 0.5 * _SMALLEST_KNEE, 1.5 * SCOUT_BOX):
-        peaks += _peaks(scout, film, side)
+        sides.append(side)
         side /= _SCALE_STEP
+    peaks = chain.from_iterable(in_order(partial(_peaks, scout, film), reversed(sides)))  # the longest work first
     boxes: list[Box] = []
     for _, box in sorted(peaks, reverse=True):
         if len(boxes) < _PROPOSALS and all(box.overlap(other) < 0.5 for other in boxes):
@@ -32,6 +37,7 @@ def propose(scout: Scout, image: np.ndarray) -> list[Box]:
     return boxes
 
 
+@torch.no_grad()
 def _peaks(scout: Scout, film: torch.Tensor, side: float) -> list[tuple[float, Box]]:
     """Where the scout sees knees whose box has about this side."""
     # A whole number of strides and one pixel, so that a mirrored film is sampled at the same places.

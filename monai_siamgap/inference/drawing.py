@@ -15,13 +15,19 @@ from monai_siamgap.radiographs.polarity import is_negative
 
 _HEAT_STOPS = (0.0, 0.5, 1.0)
 _HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow
+_LEVELS = np.linspace(0, 1, 256)
+_HEAT_PALETTE = np.column_stack(
+    [*(np.interp(_LEVELS, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS), 180 * np.minimum(_LEVELS * 1.5, 1)]
+).astype(np.uint8)
 
 
 def tint(picture: Image.Image, level: np.ndarray) -> Image.Image:
     """A picture under a Grad-CAM map of its size, which is clear where the map is low."""
-    channels = [np.interp(level, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS]
-    colours = np.stack([*channels, 180 * np.clip(level * 1.5, 0, 1)], -1).astype(np.uint8)
-    return Image.alpha_composite(picture.convert("RGBA"), Image.fromarray(colours)).convert("RGB")
+    levels, tinted = Image.fromarray((255 * level).clip(0, 255).astype(np.uint8)), picture.convert("RGB")
+    if place := levels.getbbox():
+        colours = Image.fromarray(_HEAT_PALETTE.take(np.asarray(levels.crop(place)), 0))
+        tinted.paste(colours, place, colours)
+    return tinted
 
 
 def overlay(crop: torch.Tensor, heat: torch.Tensor) -> Image.Image:
@@ -37,7 +43,7 @@ def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
     pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
     if is_negative(knee.cut(film.pixels, 96)[None]):
         pixels = -pixels
-    low, high = np.percentile(pixels, (0.5, 99.8))
+    low, high = np.percentile(pixels[::4, ::4], (0.5, 99.8)).tolist()
     return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))
 
 

@@ -21,11 +21,12 @@ class Accelerated(nn.Module):
     Args:
         layers: give one tensor.
         together: how many images go through at once, on one core. The maps of two patches stay in its cache.
+        any_size: one graph serves images of every size, which rules out Winograd's convolution.
     """
 
-    def __init__(self, layers: nn.Module, together: int = 2) -> None:
+    def __init__(self, layers: nn.Module, together: int = 2, any_size: bool = False) -> None:
         super().__init__()
-        self.layers, self._together, self._sessions = layers, together, _Sessions()
+        self.layers, self._together, self._sessions = layers, together, _Sessions(any_size)
 
     def forward(self, images: torch.Tensor) -> Any:
         parts = images.split(self._together)
@@ -42,21 +43,23 @@ class Accelerated(nn.Module):
 class _Sessions:
     """One for each shape of input, made on first use. Copies of a network share them."""
 
-    def __init__(self) -> None:
-        self._made: dict[torch.Size, Any] = {}
+    def __init__(self, any_size: bool) -> None:
+        self._made: dict[torch.Size | None, Any] = {}
+        self._any_size = any_size
         self._making = threading.Lock()
 
     def __deepcopy__(self, _: Any) -> Self:
         return self
 
     def of(self, layers: nn.Module, images: torch.Tensor) -> Any:
+        shape = None if self._any_size else images.shape
         with self._making:
-            if images.shape not in self._made:
+            if shape not in self._made:
                 options = onnxruntime.SessionOptions()
-                options.intra_op_num_threads = 1
+                options.intra_op_num_threads, options.enable_mem_pattern = 1, not self._any_size
                 try:
-                    session = onnxruntime.InferenceSession(to_onnx(layers, images), options, ["CPUExecutionProvider"])
+                    graph = to_onnx(layers, images, self._any_size)
+                    self._made[shape] = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
                 except UntranslatableError:
-                    session = None
-                self._made[images.shape] = session
-        return self._made[images.shape]
+                    self._made[shape] = None
+        return self._made[shape]

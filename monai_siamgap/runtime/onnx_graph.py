@@ -34,18 +34,20 @@ class _Maps(NamedTuple):
 
 
 @torch.no_grad()
-def to_onnx(network: nn.Module, example: Tensor) -> bytes:
-    """The graph that takes an ``input`` of the example's shape to the network's one output.
+def to_onnx(network: nn.Module, example: Tensor, any_size: bool = False) -> bytes:
+    """The graph that takes an ``input`` of the example's shape, or of ``any_size``, to the network's one output.
 
     Raises:
         UntranslatableError: for another library's network, as a rule.
     """
-    with _Graph(example := example.clone()) as graph:
+    with _Graph(example := example.clone(), any_size) as graph:
         result = network(example)
     if not isinstance(result, Tensor):
         raise UntranslatableError
-    start = helper.make_tensor_value_info("input", TensorProto.FLOAT, example.shape)
-    end = helper.make_tensor_value_info(graph.output(result), TensorProto.FLOAT, result.shape)
+    start = helper.make_tensor_value_info(
+        "input", TensorProto.FLOAT, [None, example.shape[1], None, None] if any_size else example.shape
+    )
+    end = helper.make_tensor_value_info(graph.output(result), TensorProto.FLOAT, None)
     whole = helper.make_graph(graph.nodes, "network", [start], [end], graph.constants)
     return helper.make_model_gen_version(whole, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
 
@@ -53,10 +55,11 @@ def to_onnx(network: nn.Module, example: Tensor) -> bytes:
 class _Graph(TorchFunctionMode):
     """Writes down each step that this thread takes from the ``start``. ``torch.fx`` would disturb other threads."""
 
-    def __init__(self, start: Tensor) -> None:
+    def __init__(self, start: Tensor, any_size: bool) -> None:
         super().__init__()
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._any_size = any_size
         self._known = {start: _Maps("input", start.shape)}  # a tensor's hash is its identity
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
@@ -110,7 +113,7 @@ class _Graph(TorchFunctionMode):
     ) -> tuple[str, np.ndarray | None]:
         (count, _, height, width), geometry = maps.shape, (*weight.shape[2:], *stride, *padding, groups)
         gains = weight.shape[:2].numel() >= _MIN_PRODUCTS and count * height * width >= 16 * _MIN_TILES
-        if geometry == (3, 3, 1, 1, 1, 1, 1) and gains and not height % 4 and not width % 4:
+        if geometry == (3, 3, 1, 1, 1, 1, 1) and gains and not (self._any_size or height % 4 or width % 4):
             name, rows = self._winograd(maps, weight)
         elif geometry == (1, 1, 1, 1, 0, 0, 1) and maps.rows is not None:
             name, rows = self._node("MatMul", maps.name, weight.flatten(1).T), maps.rows

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from monai_siamgap import Bundle, SiameseGAPNet
-from monai_siamgap.anatomy.locator_nets import Examiner
+from monai_siamgap.anatomy.locator_nets import Examiner, Scout
 from monai_siamgap.anatomy.margin_net import MarginNet
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.runtime.acceleration import Accelerated
@@ -39,6 +39,15 @@ def test_other_layers_run_in_pytorch(layer):
     with pytest.raises(UntranslatableError):
         to_onnx(layers, images)
     assert torch.equal(Accelerated(layers)(images), layers(images))
+
+
+@torch.no_grad()
+def test_one_graph_can_serve_every_size():
+    layers, films = Scout().layers.eval(), [torch.randn(4, 1, *size) for size in ((25, 33), (90, 41))]
+    expected, fast = layers(films[1]), Accelerated(layers, 4, any_size=True)
+    fast(films[0])
+    layers.forward = None
+    assert torch.allclose(fast(films[1]), expected, atol=1e-5)
 
 
 def test_gradients_pass_through_a_tuned_network():

@@ -19,7 +19,9 @@ from monai_siamgap.inference.writers.dicom_source import SOURCE_UIDS, sound_tags
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.dicom import PRODUCT
 from monai_siamgap.radiographs.orientation import Orientation
+from monai_siamgap.radiographs.radiograph import MIN_SIDE
 from monai_siamgap.radiographs.tags import silence_pydicom
+from monai_siamgap.runtime.parallel import in_order
 
 try:
     import highdicom as hd
@@ -67,21 +69,22 @@ def write_refusal_report(reading: Reading, header: Dataset, model: str, folder: 
 
 
 def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> list[str]:
-    unwritten = []
     with silence_pydicom():
         tags = sound_tags(header)
-        if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
-            return [f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs"]
-        for kind, build in builders.items():
-            try:
-                content = _encoded(build(tags), tags)
-            except Exception as error:  # one film must not end the run
-                cause = type(error).__name__
-                unwritten.append(f"no {_TITLES[kind]}, since it could not be built ({cause}); check its tags")
-                continue
-            with atomic(folder / f"{name}-{kind}.dcm") as partial:
-                partial.write_bytes(content)
-    return unwritten
+    if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
+        return [f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs"]
+
+    def write(kind: str) -> str:
+        try:
+            with silence_pydicom():
+                content = _encoded(builders[kind](tags), tags)
+        except Exception as error:  # one film must not end the run
+            return f"no {_TITLES[kind]}, since it could not be built ({type(error).__name__}); check its tags"
+        with atomic(folder / f"{name}-{kind}.dcm") as partial:
+            partial.write_bytes(content)
+        return ""
+
+    return list(filter(None, in_order(write, builders)))
 
 
 def _encoded(result: Dataset, tags: Dataset) -> bytes:
@@ -105,8 +108,9 @@ def _evidence(tags: Dataset) -> Dataset:
 
 def _common(reading: Reading, source: Dataset, model: str, kind: str, number: int) -> dict:
     """The same film, sides and model give the same UIDs, so that a PACS does not store a result twice."""
-    film = reading.film  # careless anonymisers give many films one UID
-    pixels = hashlib.sha256(film.pixels.tobytes()).hexdigest() if film else content_of(reading.path).digest
+    # Careless anonymisers give many films one UID. Some rows tell them apart.
+    rows = reading.film.pixels[:: len(reading.film.pixels) // MIN_SIDE] if reading.film else None
+    pixels = content_of(reading.path).digest if rows is None else hashlib.sha256(rows.tobytes()).hexdigest()
     sides = ",".join(finding.side for finding in reading.findings)  # a new file name can change them
     seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
     return {
