@@ -46,7 +46,7 @@ class JointSpace:
         """
         across, down = box.width / CROP_SIZE, box.height / CROP_SIZE
         seen = box.within(film.frame)
-        if margins.left - 1 < (seen.x0 - box.x0) / across or margins.right + 1 > (seen.x1 - box.x0) / across:
+        if margins.left < (seen.x0 - box.x0) / across or margins.right > (seen.x1 - box.x0) / across:
             return None
         # Without a spacing, a box that the locator found oblong shows how the film was squashed.
         pixel = (across, down * film.aspect if film.has_spacing or box == film.frame else across)

@@ -14,8 +14,7 @@ from monai_siamgap.runtime.acceleration import Accelerated
 from monai_siamgap.transforms import CROP_SIZE
 
 _STEP = CROP_SIZE / COLUMNS
-_MAX_MARGIN_DOUBT, _MAX_END_DOUBT = 3.0, 8.0
-_PLATEAU = (170, 295)
+_MAX_MARGIN_DOUBT, _MAX_END_DOUBT = 3.0, 12.0
 
 
 class Outline(NamedTuple):
@@ -33,8 +32,7 @@ class Outline(NamedTuple):
 
     @property
     def is_trusted(self) -> bool:
-        is_sure = self.margin_doubt <= _MAX_MARGIN_DOUBT and self.end_doubt <= _MAX_END_DOUBT
-        return is_sure and _PLATEAU[0] <= self.margins.right - self.margins.left <= _PLATEAU[1]
+        return self.margin_doubt <= _MAX_MARGIN_DOUBT and self.end_doubt <= _MAX_END_DOUBT
 
 
 class Outliner:
@@ -58,7 +56,9 @@ class Outliner:
         windows, count = joint_windows(crops).to(self.device), len(crops)
         margins, ends = self.network(torch.cat([windows, windows.flip(3)]))
         rows, row_doubts = _expected((margins[:count] + margins[count:].flip(3)).transpose(2, 3) / 2)
-        columns, column_doubts = _expected((ends[:count] + ends[count:].flip(1, 2)) / 2)
+        ends = (ends[:count] + ends[count:].flip(1, 2)) / 2
+        ends[:, 0, COLUMNS // 4 :] = ends[:, 1, : -COLUMNS // 4] = -torch.inf  # each lies in its own outer quarter
+        columns, column_doubts = _expected(ends)
         return list(map(_outline, rows + ROWS.start, row_doubts, columns * _STEP, column_doubts * _STEP))
 
 
@@ -74,7 +74,5 @@ def _outline(rows: np.ndarray, row_doubts: np.ndarray, ends: np.ndarray, end_dou
     rows = ndimage.gaussian_filter1d(rows, 1.0, mode="nearest")
     femur, tibia, *doubts = (np.interp(CENTRES, (np.arange(COLUMNS) + 0.5) * _STEP, it) for it in (*rows, *row_doubts))
     margins = Margins(femur, tibia, *ends.tolist())
-    if margins.right - margins.left < _PLATEAU[0]:
-        return Outline(margins, np.inf, np.inf)
     doubt = max(it[columns].mean() for it in doubts for columns in margins.weight_bearing())
     return Outline(margins, float(doubt), float(end_doubts.max()))
