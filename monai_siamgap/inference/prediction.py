@@ -21,6 +21,7 @@ from monai_siamgap.inference.results.not_images import not_images
 from monai_siamgap.inference.results.shards import Shards
 from monai_siamgap.inference.results.summary import Summary, finish, finished_cohort
 from monai_siamgap.inference.writers.features import save_features
+from monai_siamgap.inference.writers.outlines import outline_note
 from monai_siamgap.inference.writers.report import save_pictures
 from monai_siamgap.runtime.devices import keep_freed_memory
 
@@ -140,6 +141,7 @@ def _record(reading: Reading, content: Content, results: Results) -> Entry:
     key, unwritten = key_of(reading.path), []
     entry = {"key": key, **content._asdict(), "rows": reading.rows()}
     entry |= journal_note(film_tags(reading.path), results.request["inputs"])
+    entry |= outline_note(reading)
     if not reading.path.is_absolute():
         entry["base"] = str(Path.cwd())
     if reading.film and reading.film.turns:
