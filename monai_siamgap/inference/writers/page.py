@@ -19,6 +19,8 @@ from monai_siamgap.inference.drawing import tint
 from monai_siamgap.inference.finding import SURE_FROM
 from monai_siamgap.inference.results.folder import JOURNAL, NOT_IMAGES
 from monai_siamgap.inference.results.journal import Entry
+from monai_siamgap.inference.writers.width_remarks import REMARKS, remark_key
+from monai_siamgap.transforms import CROP_SIZE
 
 Row = dict[str, Any]
 """A row of ``predictions.csv``, with what the page needs to show it."""
@@ -35,7 +37,10 @@ _SIZE = re.compile(r" \(\d+ × \d+ px\)")
 
 
 def page_rows(entry: Entry) -> list[Row]:
-    """An entry's rows. A refused one has a ``label``: its reason in a word or two."""
+    """An entry's rows. A refused one has a ``label``: its reason in a word or two.
+
+    A graded one has its ``outline`` or None, and the ``basis`` of its widths in ``REMARKS``, unless the entry is older.
+    """
     key, size = entry["key"], entry.get("size")
     film = {"key": key, "size": size, "unwritten": entry.get("unwritten", []), "is_crop": entry.get("is_crop", False)}
     rows = []
@@ -44,6 +49,9 @@ def page_rows(entry: Entry) -> list[Row]:
         rows.append(row | film | {"id": f"{key}-{index}", "index": index, "label": label})
         if size and [row["x0"], row["y0"], row["x1"], row["y1"]] == [0, 0, *size]:  # format 1 does not say
             rows[-1]["is_crop"] = True
+        if "outlines" in entry and not row["reason"]:
+            outline = entry["outlines"][index]
+            rows[-1] |= {"outline": outline, "basis": remark_key(row, bool(outline), entry.get("spacing_source", ""))}
     return rows
 
 
@@ -82,7 +90,7 @@ def render_page(
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True)
     page = templates.get_template(template).render(
         values,
-        data=data | {"names": KL_NAMES},
+        data=data | {"names": KL_NAMES, "remarks": REMARKS, "cropSize": CROP_SIZE},
         request=request,
         date=date.fromtimestamp((folder / JOURNAL).stat().st_mtime).isoformat(),
         legend=_legend(),

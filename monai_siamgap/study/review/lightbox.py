@@ -92,7 +92,8 @@ class Lightbox:
         whole = Box.whole(film.pixels)
         if case.row["size"] not in (None, [whole.width, whole.height]):
             raise UserError("This release reads the film in another shape; grade it again into a new folder.")
-        pixels = case.box.of(film.pixels) if case.box and kind == "knee" else film.pixels
+        box = case.box if case.box and kind == "knee" else whole
+        pixels = box.of(film.pixels)
         height, width = pixels.shape
         if (shrink := _LONGEST_SIDE[kind] / max(height, width)) < 1:
             size = max(round(width * shrink), 1), max(round(height * shrink), 1)
@@ -107,6 +108,7 @@ class Lightbox:
             "height": greys.shape[0],
             "shape": width / (height * film.aspect),
             "window": np.percentile(greys[::step, ::step], (0.2, 99.8)).tolist(),
+            "box": box,
             "filmSize": [whole.width, whole.height],
         }
         return Picture(greys, facts)

@@ -21,6 +21,7 @@ function describe(row) {
   $("probabilities").replaceChildren(...known.map((grade) => bar(grade, row[`p_kl${grade}`])));
   const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
   $("questions").textContent = questions.filter(([, p]) => p != null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");
+  describeWidths(row);
   showPictures(row);
   host.described(row);
 }
@@ -31,6 +32,7 @@ function showPictures(row) {
   $("viewer").hidden = !host.hasFilm(row);
   $("film-view").hidden = !host.hasKnee(row) || row.is_crop;
   $("map-switch").hidden = isFilm || !host.hasMap(row);
+  $("joint-switch").hidden = isFilm || !row.outline;
   $("legend").hidden = !isMap;
   $("inset-name").textContent = isFilm ? "The knee (F)" : "The whole film (F)";
   for (const id of ["stage", "inset"]) {

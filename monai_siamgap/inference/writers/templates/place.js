@@ -1,6 +1,8 @@
 // The reader's place lives in the address, so that Reload and Back keep it. The controls only ever follow it.
 const place = {};
-const usualPlace = () => ({ show: "all", search: "", grade: "", side: "", sort: "", down: "", row: "", map: "", ...host.defaults });
+const usualPlace = () => ({
+  show: "all", search: "", grade: "", side: "", sort: "", down: "", row: "", map: "", joint: "1", ...host.defaults,
+});
 
 function restorePlace() {
   const [given, usual] = [new URLSearchParams(location.hash.slice(1)), usualPlace()];
@@ -33,6 +35,7 @@ function change(changes, isStep = true) {
 function showPlace() {
   for (const name of ["search", "grade", "side"]) if ($(name).value !== place[name]) $(name).value = place[name];
   $("map").checked = Boolean(place.map);
+  $("joint").checked = $("stage").classList.toggle("outlined", Boolean(place.joint));
   for (const it of all("[data-show]")) it.ariaPressed = it.dataset.show === place.show;
   for (const it of all("[data-sort]")) {
     it.parentNode.ariaSort = it.dataset.sort !== place.sort ? null : place.down ? "descending" : "ascending";

@@ -16,6 +16,7 @@ async function showIn(frame, row, kind) {
     const isFilm = kind === "film" || kind === "small";
     Object.assign(picture, { role: "img", ariaLabel: isFilm ? "The film" : "The knee", draggable: false });
     content = element("span", "sheet", picture, ...(isFilm ? boxesOn(row, picture.filmSize ?? row.size) : []));
+    if (!isFilm && row.outline && frame === $("stage")) content.append(jointOn(row.outline, picture.box));
     content.style.setProperty("--shape", picture.shape ?? picture.naturalWidth / picture.naturalHeight);
     state = kind;
   } catch (error) {
@@ -49,6 +50,7 @@ function applyZoom() {
   zoom.x = within(zoom.x, (sheet.offsetWidth * (zoom.scale - 1)) / 2);
   zoom.y = within(zoom.y, (sheet.offsetHeight * (zoom.scale - 1)) / 2);
   sheet.style.transform = `translate(${zoom.x}px, ${zoom.y}px) scale(${zoom.scale})`;
+  sheet.style.setProperty("--zoom", zoom.scale);
 }
 
 // The point at x, y from the stage's centre stays where it is.
