@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.datasets.film_tags import TIME_TAGS
 from monai_siamgap.datasets.readers import verdict_that_counts
 from monai_siamgap.errors import ReasonCode
@@ -16,6 +17,7 @@ from monai_siamgap.study.loading import Study
 from monai_siamgap.study.observations import Observation
 from monai_siamgap.study.origins import OWN_PATIENT
 from monai_siamgap.study.timeline import order_visits
+from monai_siamgap.study.widths import WIDTH_COLUMNS, add_width_changes, width_cells
 
 BY_GRADE = [f"p_kl{grade}" for grade in KL_GRADES]
 COLUMNS = (
@@ -23,6 +25,7 @@ COLUMNS = (
     *("grade_source", "model_grade", "model_grade_change", "reader_grade", "readers", "sampled", "discordant"),
     *BY_GRADE,
     *("visit_label", "films", "reason_code", "patient_source", "side_source", "file"),
+    *WIDTH_COLUMNS,
 )
 _GRADES = ["grade", "model_grade", "reader_grade", "random_grade"]
 _NO_RADIOGRAPH = {ReasonCode.ARCHIVE, ReasonCode.UNSUPPORTED}
@@ -48,7 +51,8 @@ def knee_table(study: Study) -> tuple[pd.DataFrame, dict[str, int]]:
     if not rows:
         rows = [_row(study.observations[0], []) | {"visit": 1, "is_ordered": True}]
     table = pd.DataFrame(rows)[: len(films)].astype(dict.fromkeys(_GRADES, "Int64"))
-    table = table.astype(dict.fromkeys(["p_oa", *BY_GRADE], float) | {"date": object, "visit_label": object})
+    table = table.astype(dict.fromkeys(["p_oa", *BY_GRADE, *JSW_COLUMNS], float))
+    table = table.astype(dict.fromkeys(["date", "visit_label", "spacing_source"], object))
     table = table.sort_values(["patient", "side", "visit"], ignore_index=True, kind="stable")
     table["cluster"] = pd.factorize(table["cluster"])[0]
     table["discordant"] = ((table.model_grade - table.reader_grade).abs() >= 2).astype("Int64")
@@ -127,6 +131,7 @@ def _row(knee: Observation, films: list[Observation]) -> dict[str, Any]:
         "patient_source": film.patient_source,
         "side_source": knee.side_source,
         "file": film.entry["rows"][0]["file"],
+        **{name: None if is_rejected else cell for name, cell in width_cells(knee).items()},
         "observation": knee,
         "is_graded": knee.is_graded and not is_rejected,
         "verdicts": verdicts,
@@ -154,3 +159,4 @@ def _add_changes(table: pd.DataFrame) -> None:
     table["knee"] = table.groupby(knee).ngroup()
     first_source = table.grade_source.where(grades.notna()).groupby(knee).transform("first")
     table["mixes_sources"] = is_later & (table.grade_source != first_source)
+    add_width_changes(table, is_followed)

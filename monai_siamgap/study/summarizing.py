@@ -18,6 +18,7 @@ from monai_siamgap.study.origins import OWN_PATIENT
 from monai_siamgap.study.prevalence import Sample
 from monai_siamgap.study.sides import IN_DOUBT
 from monai_siamgap.study.summary_page import write_page
+from monai_siamgap.study.widths import width_change
 from monai_siamgap.study.wording import cautions, headline
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def summarize(results: Path, output: Path, labels: Path | None = None, project: 
     }
     if found := agreement(table):
         summary["agreement"] = found
+    if change := width_change(table):
+        summary["joint_space_change"] = change
     summary["cautions"] = cautions(summary)
     write_knees(table, output / "knees.csv")
     write_json(output / "summary.json", summary)

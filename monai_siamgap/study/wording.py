@@ -42,6 +42,8 @@ def cautions(summary: dict[str, Any]) -> list[str]:
     model, ours = summary.get("model_prevalence"), summary["prevalence"]
     is_off = is_corrected and model and not ours["low"] <= model["value"] <= ours["high"]
     mixed, known = summary["progression"]["mixed_sources"], ", ".join(map(str, summary["model_grades"]))
+    change = summary.get("joint_space_change")
+    without_mm = change["jsw_medial_pct"]["knees"] - change["jsw_medial_mm"]["knees"] if change else 0
     cases = [
         (
             summary["prevalence_basis"] == "model",
@@ -83,6 +85,11 @@ def cautions(summary: dict[str, Any]) -> list[str]:
             mixed,
             f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
             "The column model_grade_change has the model's at both visits.",
+        ),
+        (
+            without_mm,
+            "Knees whose joint space has no change in millimetres, because a visit has no spacing or takes it from "
+            f"another tag: {without_mm:,}. Their change in % of the plateau's width stands.",
         ),
         (
             counts["own_patients"],

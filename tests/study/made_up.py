@@ -39,7 +39,7 @@ class MadeUp:
         self._append({"format": 2, "inputs": self.inputs, "locate": True, "shard": [1, 1]} | model)
         (self.results / FINISHED).write_text("[]")
 
-    def add(self, name, *rows, **tags):
+    def add(self, name, *rows, note=(), **tags):
         """A DICOM film if it has tags; otherwise any file of that name, which is made if need be."""
         (path := self.films / name).parent.mkdir(parents=True, exist_ok=True)
         if tags:
@@ -47,7 +47,7 @@ class MadeUp:
         elif not path.exists():
             path.write_text(name)
         entry = {"key": key_of(path), **content_of(path)._asdict(), "rows": [it | {"file": str(path)} for it in rows]}
-        self._append(entry | journal_note(film_tags(path), self.inputs))
+        self._append(entry | dict(note) | journal_note(film_tags(path), self.inputs))
 
     def read(self, name, verdict, knee="0", reader="Ann", sampled=True, **more):
         digest = content_of(self.films / name).digest

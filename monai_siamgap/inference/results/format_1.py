@@ -1,7 +1,7 @@
 """Results folders of format 1, which release 0.1.0 wrote.
 
-Their rows have no ``reason_code`` or ``second_look``. They know a file by its size and time alone, and a model by
-``model.pt`` alone. Their pictures are sharp in all of a knee's box.
+Their rows have no ``reason_code``, ``second_look`` or widths. They know a file by its size and time alone, and a model
+by ``model.pt`` alone. Their pictures are sharp in all of a knee's box.
 """
 
 import io
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.inference.drawing import show_film
 from monai_siamgap.inference.finding import second_look
@@ -62,7 +63,10 @@ def upgrade_request(request: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_entry(entry: dict[str, Any], written_ns: int) -> dict[str, Any]:
     """A later line in format 2, from a journal that was last written at some time. It has no digest yet."""
-    rows = [row | {"reason_code": reason_code(row["reason"]), "second_look": second_look(row)} for row in entry["rows"]]
+    rows = [
+        row | {"reason_code": reason_code(row["reason"]), "second_look": second_look(row)} | dict.fromkeys(JSW_COLUMNS)
+        for row in entry["rows"]
+    ]
     return entry | {"rows": rows, "digest": None, "written_ns": written_ns}
 
 
