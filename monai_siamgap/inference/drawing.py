@@ -61,6 +61,20 @@ def film_heat(reading: Reading, size: tuple[int, int] | None = None) -> np.ndarr
     return np.asarray(sheet)
 
 
+def film_joint_space(reading: Reading) -> np.ndarray:
+    """The joint spaces of a film's knees, as a boolean mask of the film's shape."""
+    assert reading.film is not None
+    height, width = reading.film.pixels.shape
+    mask = np.zeros((height, width), bool)
+    for measured in (finding.measured for finding in reading.findings if finding.measured):
+        box, on_crop = measured.box, Image.fromarray(measured.margins.mask().astype(np.float32))
+        film_on_crop = Box.whole(mask).shifted(-box.x0, -box.y0)
+        film_on_crop = film_on_crop.scaled(on_crop.width / box.width, on_crop.height / box.height)
+        on_film = on_crop.transform((width, height), Image.Transform.EXTENT, film_on_crop, Image.Resampling.BILINEAR)
+        mask |= np.asarray(on_film) > 0.5
+    return mask
+
+
 def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int, side: int = 240) -> Image.Image:
     """Pictures in rows, each above its caption."""
     height = side + 26

@@ -1,9 +1,10 @@
-"""A MONAI Label app: both knees of a film, Grad-CAM, readers' grades, fine-tuning, and the most uncertain knee next."""
+"""A MONAI Label app: both knees of a film, Grad-CAM, joint spaces, readers' grades, fine-tuning and active learning."""
 
 import json
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,10 @@ from monai_siamgap import Bundle, Grader, UserError, __version__
 from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.inference.drawing import film_heat
+from monai_siamgap.inference.drawing import film_heat, film_joint_space
 from monai_siamgap.inference.finding import Reading, lead
 from monai_siamgap.inference.results.identity import stamp_of
+from monai_siamgap.inference.writers.width_remarks import remarks, spacing_source
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
 from monai_siamgap.radiographs.tags import pixel_spacing
 from monai_siamgap.workflow import run_config
@@ -48,17 +50,41 @@ class Grade(InferTask):
             return next(self._grader.read([file], explain))
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-        reading = self.read(request["image"], explain=True)
-        knees = [{name: cell for name, cell in row.items() if name != "file"} for row in reading.rows()]
-        answer = {"knees": knees, "model": self.bundle.version, "notice": self.bundle.metadata["intended_use"]}
-        if reading.film is None or all(finding.reason for finding in reading.findings):
-            return None, answer
-        overlay = itk.image_from_array(np.rot90(255 * film_heat(reading), -reading.film.turns).astype(np.uint8, "C"))
-        if spacing := pixel_spacing(reading.film.header):
-            overlay.SetSpacing(spacing[::-1])
-        with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
-            itk.imwrite(overlay, file.name, compression=True)
-        return file.name, answer
+        return _answer(self.read(request["image"], explain=True), self.bundle, lambda it: 255 * film_heat(it))
+
+
+class SegmentJointSpace(InferTask):
+    """Gives the joint spaces of a film's graded knees as a label map. It shares the networks of a :class:`Grade`."""
+
+    def __init__(self, grade: Grade) -> None:
+        super().__init__(InferType.SEGMENTATION, {"joint_space": 1}, 2, "The tibiofemoral joint space, and its widths")
+        self._grade = grade
+
+    def is_valid(self) -> bool:
+        return True
+
+    def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        return _answer(self._grade.read(request["image"]), self._grade.bundle, film_joint_space)
+
+
+def _answer(
+    reading: Reading, bundle: Bundle, draw: Callable[[Reading], np.ndarray]
+) -> tuple[str | None, dict[str, Any]]:
+    """An NRRD of what is drawn on the upright film, on the stored one's grid, if a knee is graded; and the JSON."""
+    knees = [
+        {name: cell for name, cell in row.items() if name != "file"} | {"jsw_remark": remark}
+        for row, remark in zip(reading.rows(), remarks(reading), strict=True)
+    ]
+    answer = {"knees": knees, "spacing_source": spacing_source(reading)}
+    answer |= {"model": bundle.version, "notice": bundle.metadata["intended_use"]}
+    if reading.film is None or all(finding.reason for finding in reading.findings):
+        return None, answer
+    overlay = itk.image_from_array(np.rot90(draw(reading), -reading.film.turns).astype(np.uint8, "C"))
+    if spacing := pixel_spacing(reading.film.header):
+        overlay.SetSpacing(spacing[::-1])
+    with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
+        itk.imwrite(overlay, file.name, compression=True)
+    return file.name, answer
 
 
 def read_label(file: str, reading: Reading) -> dict[str, Any]:
@@ -166,7 +192,7 @@ class SiamGapApp(MONAILabelApp):
         return Films(self.studies, self._base)
 
     def init_infers(self) -> dict[str, InferTask]:
-        return {"siamgap": self._base}
+        return {"siamgap": self._base, "siamgap_joint_space": SegmentJointSpace(self._base)}
 
     def init_trainers(self) -> dict[str, TrainTask]:
         return {"siamgap": FineTune(self._base, self._runs)}

@@ -10,7 +10,10 @@ import torch
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
+from monai_siamgap.inference.drawing import film_joint_space
 from monai_siamgap.inference.finding import lead
+from monai_siamgap.inference.writers.width_remarks import REMARKS
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
 pytestmark = pytest.mark.slow
@@ -84,8 +87,38 @@ def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grad
         assert len({(row["patient"], row["split"]) for row in split}) == 7
         (tuned,) = upload(url, "siamgap_finetuned", study.paths["one"]).json()["knees"]
         assert tuned["p_kl0"] + tuned["p_kl2"] == pytest.approx(1, abs=1e-4)
-        assert upload(url, "siamgap", study.paths["one"]).json()["model"] == Bundle().version
+        for model in ("siamgap", "siamgap_joint_space"):
+            answer = upload(url, model, study.paths["one"]).json()
+            assert answer["model"] == Bundle().version
+            assert answer["knees"][0]["jsw_medial_mm"] == tuned["jsw_medial_mm"]
     assert Bundle().weights.read_bytes() == shipped
+
+
+def test_our_app_segments_the_joint_space_on_the_stored_grid(manual, study, grader, whole_film, tmp_path):
+    def label_map():
+        answer = json.loads(manual.run("joint.nrrd"))
+        return answer, itk.imread(str(tmp_path / "joint.nrrd"))
+
+    pixels = grey(whole_film)
+    save(dicom(pixels, PixelSpacing=[0.33, 0.3]), tmp_path / "knee.dcm")
+    (reading,) = grader.read(tmp_path / "knee.dcm")
+    (row,), expected = reading.rows(), film_joint_space(reading)
+    with manual.serving("--app app") as url:
+        task = requests.get(f"{url}/info").json()["models"]["siamgap_joint_space"]
+        assert (task["type"], task["labels"]) == ("segmentation", {"joint_space": 1})
+        answer, image = label_map()
+        assert expected.any() and (itk.array_from_image(image) != expected).sum() < 0.01 * expected.sum()
+        assert [answer["knees"][0][it] for it in JSW_COLUMNS] == pytest.approx(
+            [row[it] for it in JSW_COLUMNS], abs=0.02
+        )
+        assert (answer["spacing_source"], answer["knees"][0]["jsw_remark"]) == ("PixelSpacing", REMARKS["PixelSpacing"])
+
+        save(dicom(np.rot90(pixels), PixelSpacing=[0.3, 0.33], PatientOrientation=["F", "R"]), tmp_path / "knee.dcm")
+        _, turned = label_map()
+        assert np.array_equal(itk.array_from_image(turned), np.rot90(itk.array_from_image(image)))
+        assert tuple(turned.GetSpacing()) == pytest.approx((0.33, 0.3))
+        (refused,) = upload(url, "siamgap_joint_space", study.paths["lateral"]).json()["knees"]
+        assert (refused["status"], refused["jsw_medial_pct"]) == ("refused", None)
 
 
 def test_the_stock_app_follows_a_retrained_bundles_transform(manual, gamma_run, study):
