@@ -28,6 +28,7 @@ def test_the_application_grades_a_mixed_study_as_predict_does(study, tmp_path, r
         assert row | {"file": Path(row["file"]).name} == pytest.approx(
             other | {"file": Path(other["file"]).name}, abs=0.001
         )
+    assert results["knees"][2]["jsw_medial_mm"] > 0
     written = [pydicom.dcmread(path) for path in tmp_path.glob("results/dicom/*.dcm")]
     assert sorted(it.Modality for it in written) == ["OT", "OT", "SR", "SR"]
     assert {it.StudyInstanceUID for it in written} == {study.films["one"].StudyInstanceUID}
