@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -65,11 +66,8 @@ def predict(
     grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
     keep_freed_memory()
 
-    model = {"model": grader.pipeline.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
-    options = {"report": report, "dicom": dicom, "features": features, "locate": grader.locate, "shard": list(shard)}
-    if "site_calibration" in grader.bundle.metadata.get("validation", {}):
-        options["calibrated"] = True
-    with Results(Path(output).expanduser(), {"inputs": sorted(map(key_of, given))} | model | options) as results:
+    request = request_of(given, grader, report=report, dicom=dicom, features=features, shard=shard)
+    with Results(Path(output).expanduser(), request) as results:
         warn_of_films_in(results.folder, files.values())
         done = _follow(files, passed_over, results)
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
@@ -79,7 +77,7 @@ def predict(
         for reading, content in tqdm(
             readings, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None
         ):
-            results.add(_record(reading, content, results))
+            results.add(record(reading, key_of(reading.path), content, results))
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
@@ -114,6 +112,17 @@ def merge(shards: Sequence[File], output: File) -> Summary:
         return finish(results, parts.cohort, parts.not_images)
 
 
+def request_of(
+    inputs: Sequence[str], grader: Grader, *, report: bool, dicom: bool, features: bool, shard: tuple[int, int] = (1, 1)
+) -> dict[str, Any]:
+    """What decides a folder's results, for the first line of its journal. The arguments are :func:`predict`'s."""
+    model = {"model": grader.pipeline.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
+    options = {"report": report, "dicom": dicom, "features": features, "locate": grader.locate, "shard": list(shard)}
+    if "site_calibration" in grader.bundle.metadata.get("validation", {}):
+        options["calibrated"] = True
+    return {"inputs": sorted(map(key_of, inputs))} | model | options
+
+
 def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> set[str]:
     """Take out the entries that no longer hold, and give the keys of the others."""
     entries, seen = list(results.entries()), set(finished_cohort(results.folder))
@@ -136,9 +145,9 @@ def _read(grader: Grader, files: Sequence[str], explain: bool) -> Iterator[tuple
     return ((reading, contents.popleft()) for reading in grader.read(hashed(), explain))
 
 
-def _record(reading: Reading, content: Content, results: Results) -> Entry:
-    """Write a file's pictures and DICOM results, and give its entry."""
-    key, unwritten = key_of(reading.path), []
+def record(reading: Reading, key: str, content: Content, results: Results) -> Entry:
+    """Write a file's pictures and DICOM results under its ``key``, and give its entry."""
+    unwritten = []
     entry = {"key": key, **content._asdict(), "rows": reading.rows()}
     entry |= journal_note(film_tags(reading.path), results.request["inputs"])
     entry |= outline_note(reading)

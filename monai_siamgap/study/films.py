@@ -10,9 +10,9 @@ from monai_siamgap.inference.results.journal import Entry
 def film_of(entry: Entry, results: Path) -> Path | None:
     """The file that an entry's rows are of, if it is still there and unchanged.
 
-    A relative path is tried from where it was graded, from here, and from the folders above the results.
+    A relative path is tried from where it was graded, from here, and from the results and the folders above them.
     """
-    bases = [Path(entry.get("base", "")), Path(), *results.absolute().parents]
+    bases = [Path(entry.get("base", "")), Path(), results, *results.absolute().parents]
     for path in dict.fromkeys(base / entry["rows"][0]["file"] for base in bases):
         if not (stamp := stamp_of(path)):
             continue

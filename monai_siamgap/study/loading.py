@@ -58,7 +58,7 @@ def open_study(results: Path, labels: Path | None = None, project: str | None = 
     request, *entries = read_journal(results)
     if not entries:
         raise UserError(f"{results} has no rows yet; run siamgap predict to its end")
-    if not (results / FINISHED).is_file():
+    if not (request.get("served") or (results / FINISHED).is_file()):
         logger.warning("These results are unfinished; the same siamgap predict command continues them.")
     if request["shard"][1] > 1:
         logger.warning("These results are one shard of %d; siamgap merge joins them.", request["shard"][1])

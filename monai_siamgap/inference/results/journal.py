@@ -23,7 +23,8 @@ from monai_siamgap.runtime.bundles import FORMAT
 Entry = dict[str, Any]
 """A finished file. It has a ``key``, ``digest``, ``stamp`` and ``rows``. Where they apply, it has the ``base`` of a
 relative path, the ``turns`` that made the film upright, the ``size`` of the film in its pictures and whether that
-``is_crop``, and ``unwritten``, which says why any results could not be made."""
+``is_crop``, ``unwritten``, which says why any results could not be made, and the ``image`` by which the service knows
+a DICOM film again in another encoding."""
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
@@ -92,10 +93,14 @@ class Results:
         next(lines)
         return lines
 
-    def add(self, entry: Entry) -> None:
-        """Record a finished file."""
-        _append(self._journal, json.dumps(entry).encode() + b"\n")
-        _append(self.table, table_lines(entry["rows"], COLUMNS))
+    def add(self, entry: Entry, sync: bool = False) -> None:
+        """Record a finished file; with ``sync``, on disk. If that fails, the folder is as it was, and can go on."""
+        lines = {self._journal: json.dumps(entry).encode() + b"\n", self.table: table_lines(entry["rows"], COLUMNS)}
+        with ExitStack() as undo:
+            for path, line in lines.items():
+                undo.callback(os.truncate, path, path.stat().st_size)
+                _append(path, line, sync)
+            undo.pop_all()
 
     def keep_only(self, entries: Iterable[Entry]) -> None:
         """Make these the folder's entries, and leave no trace of any other."""
@@ -148,6 +153,9 @@ class Results:
         _append(self.table, missing)
 
 
-def _append(path: Path, content: bytes) -> None:
+def _append(path: Path, content: bytes, sync: bool = False) -> None:
     with path.open("ab") as stream:
         stream.write(content)
+        if sync:
+            stream.flush()
+            os.fsync(stream.fileno())
