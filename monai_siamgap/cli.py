@@ -6,10 +6,12 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
+from monai_siamgap.integrations.service.settings import TOKEN_VARIABLE, Settings
 
 COULD_NOT_RUN, SOME_REFUSED, INTERRUPTED = 1, 3, 130
 
@@ -75,6 +77,18 @@ def _review(options: argparse.Namespace) -> int:
     from monai_siamgap.study.review.server import review
 
     review(options.results, options.reader, options.sample, options.port, options.bundle)
+    return 0
+
+
+def _serve(options: argparse.Namespace) -> int:
+    given = {field.name: getattr(options, field.name) for field in fields(Settings) if field.init}
+    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    try:
+        from monai_siamgap.integrations.service.serving import serve
+    except ModuleNotFoundError as error:
+        raise UserError(f"the service needs {error.name}: install monai-siamgap with its [all] extra") from error
+
+    serve(settings, options.bundle, options.device)
     return 0
 
 
@@ -153,6 +167,25 @@ def _parser() -> argparse.ArgumentParser:
     add("--sample", type=int, metavar="N", help="read N random knees, without the model's answer")
     add("--port", type=int, metavar="N", help="on 127.0.0.1 (default: 8765, or else any free one)")
     add("--bundle", type=Path, metavar="DIR", help="grades the boxes that you draw (default: the installed one)")
+
+    add = command("serve", _serve, "grade the films that a PACS sends or a program uploads, until stopped").add_argument
+    add("--store", required=True, type=Path, metavar="DIR", help="a new folder, or an earlier store to continue it")
+    add("--dicom-port", type=int, metavar="N", help=f"for C-ECHO and C-STORE (default: {Settings.dicom_port})")
+    add("--http-port", type=int, metavar="N", help=f"for /predict, /health and /docs (default: {Settings.http_port})")
+    add("--send-to", metavar="AET@HOST:PORT", help="the PACS that gets the results")
+    add("--bundle", type=Path, metavar="DIR", help="a trained bundle (default: the installed one)")
+    add("--device", help="such as cpu or cuda:1 (default: CUDA if there is one)")
+    add("--ae-title", metavar="AET", help=f"the service's own (default: {Settings.ae_title})")
+    add("--keep-days", type=float, metavar="N", help=f"keep films this long, or inf (default: {Settings.keep_days})")
+    add("--max-upload-mb", type=float, metavar="N", help=f"refuse larger files (default: {Settings.max_upload_mb})")
+    add("--film-timeout", type=float, metavar="SECONDS", help=f"the most for a film (default: {Settings.film_timeout})")
+    add("--host", metavar="ADDRESS", help=f"listen here; needs --allow and a token (default: {Settings.host})")
+    add("--allow", action="append", metavar="AET[@ADDRESS]", help="a DICOM caller to accept; repeat it for each")
+    add("--token-file", type=Path, metavar="FILE", help=f"holds the HTTP token (default: ${TOKEN_VARIABLE})")
+    add("--tls-cert", type=Path, metavar="PEM", help="use TLS on both ports, with this certificate")
+    add("--tls-key", type=Path, metavar="PEM", help="its private key, unless the certificate's file holds it")
+    add("--tls-ca", type=Path, metavar="PEM", help="DICOM callers need a certificate from this authority")
+    add("--send-tls-ca", type=Path, metavar="PEM", help="send over TLS, to a PACS that this authority vouches for")
 
     add = command("demo", _demo, "train, evaluate and report on drawn phantoms; needs no data").add_argument
     add("--output", type=Path, default=Path("siamgap-demo"), metavar="DIR", help="default: %(default)s")

@@ -1,0 +1,69 @@
+import os
+import time
+
+import pytest
+
+from monai_siamgap import Grader, UserError, predict
+from monai_siamgap.integrations.service.serving import Service
+from monai_siamgap.integrations.service.settings import Settings
+from monai_siamgap.study.loading import open_study
+from monai_siamgap.study.readings import ReaderGrade, add_reading
+from monai_siamgap.study.review.station import Station
+from tests.integrations.service.support import another, encoded, send, settled, table, upload
+from tests.support import wait_for
+
+
+def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lateral, tmp_path, caplog):
+    with service() as running:
+        send(running.dicom_port, knee, another(lateral, PatientID="4712"))
+        settled(running.url)
+        wait_for((store / "report.html").exists)
+        assert [it.film.patient for it in open_study(store).observations] == ["4711", "4712"]
+    store = store.rename(tmp_path / "moved")
+    seen = open_study(store).observations
+    assert [it.film.patient for it in seen] == ["4711", "4712"]
+    assert len(Station(store, "Ann")) == 2
+    add_reading(store, ReaderGrade("Ann", seen[0].film.entry["digest"], "0", "3"))
+
+    old, young = (store / row["file"] for row in table(store))
+    os.utime(old, (0, time.time() - 31 * 86400))
+    os.utime(young, (0, time.time() - 29 * 86400))
+    with service(store=store) as running:
+        wait_for(lambda: not old.exists())
+        later = upload(running.url, encoded(another(lateral, StudyDate="20250101"))).json()["knees"][0]
+    assert young.exists()
+    first, _, third = open_study(store).observations
+    assert (first.verdicts, first.row["status"], third.row["file"]) == ({"Ann": "3"}, "graded", later["file"])
+    assert first.film.patient == third.film.patient
+    assert "unfinished" not in caplog.text
+
+
+def test_films_need_not_be_kept_at_all(service, store, lateral):
+    with service(keep_days=0) as running:
+        assert send(running.dicom_port, lateral, lateral) == [0, 0]
+        settled(running.url)
+    assert [row["reason_code"] for row in table(store)] == ["view"]
+    assert list(store.glob("films/*/*/*")) == []
+
+
+def test_a_store_is_one_services_alone(service, store, grader, crops, tmp_path):
+    predict(crops[0], tmp_path / "predicted", grader, report=False)
+    with service() as running:
+        for options, words in (
+            ({}, "another process"),
+            ({"store": tmp_path}, "not an empty folder"),
+            ({"store": tmp_path / "predicted"}, "results of siamgap predict"),
+            ({"store": tmp_path / "new", "dicom_port": running.dicom_port}, "another with --dicom-port"),
+        ):
+            with pytest.raises(UserError, match=words), service(**options):
+                pass
+    with pytest.raises(UserError, match="differ in inputs"):
+        predict(crops[0], store, grader)
+
+
+@pytest.mark.slow
+def test_a_store_refuses_another_model(service, store, run):
+    with service():
+        pass
+    with pytest.raises(UserError, match="differ in model"), Service(Settings(store, 0, 0), Grader(run)):
+        pass
