@@ -195,7 +195,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = _parser().parse_args(arguments)
-    logging.basicConfig(format="%(message)s", stream=sys.stdout)
+    line = "%(asctime)s %(message)s" if options.function is _serve else "%(message)s"
+    logging.basicConfig(format=line, datefmt="%Y-%m-%d %H:%M:%S", stream=sys.stdout)
     logging.getLogger("monai_siamgap").setLevel(logging.INFO)
     try:
         return options.function(options)

@@ -95,6 +95,8 @@ class Results:
 
     def add(self, entry: Entry, sync: bool = False) -> None:
         """Record a finished file; with ``sync``, on disk. If that fails, the folder is as it was, and can go on."""
+        if not self.table.exists():  # somebody has moved it away
+            _append(self.table, missing_lines(self.table, self.entries(), COLUMNS))
         lines = {self._journal: json.dumps(entry).encode() + b"\n", self.table: table_lines(entry["rows"], COLUMNS)}
         with ExitStack() as undo:
             for path, line in lines.items():

@@ -2,18 +2,17 @@
 
 import logging
 import ssl
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from pydicom import Dataset
-from pydicom.uid import DeflatedExplicitVRLittleEndian
 from pynetdicom import AE, _config, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.integrations.service.connections import TIMEOUT, Meter
 from monai_siamgap.integrations.service.inbox import Inbox
+from monai_siamgap.integrations.service.memory import is_larger
 from monai_siamgap.integrations.service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -78,22 +77,14 @@ def _prefer_standard_syntaxes(event: evt.Event) -> None:
 
 
 def _store(event: evt.Event, inbox: Inbox, settings: Settings) -> int | Dataset:
-    """The bytes are kept as they came. Nothing here parses them, so a bad film cannot harm its association."""
-    if _is_larger(event, settings.max_bytes):
+    """The bytes are kept as they came. No tag of the film is read here, so a bad one cannot harm the call."""
+    if is_larger(content := event.encoded_dataset(), settings.max_bytes):
         return _refusal(f"The file is over {settings.max_upload_mb:g} MB")
     try:
-        inbox.add(event.encoded_dataset(), ".dcm", is_upload=False)
+        inbox.add(content, ".dcm", is_upload=False)
     except OSError as error:
         return _refusal(f"The store cannot be written: {error.strerror}")
     return SUCCESS
-
-
-def _is_larger(event: evt.Event, limit: int) -> bool:
-    content = event.encoded_dataset(include_meta=False)
-    if event.context.transfer_syntax == DeflatedExplicitVRLittleEndian:
-        with suppress(zlib.error):  # it gets a row that says so
-            content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, limit + 1)
-    return len(content) > limit
 
 
 def _refusal(comment: str) -> Dataset:

@@ -17,6 +17,7 @@ from pynetdicom import _config
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.inference.grader import Grader
+from monai_siamgap.integrations.service.memory import release_freed_memory, settle_heap
 from monai_siamgap.integrations.service.receiver import receiving
 from monai_siamgap.integrations.service.sender import Sender
 from monai_siamgap.integrations.service.settings import Settings
@@ -121,6 +122,7 @@ def serve(settings: Settings, bundle: Path | None = None, device: str | None = N
     """Run the service until Ctrl-C or SIGTERM. It takes over the process's signals and silences other packages."""
     _keep_patients_out_of_logs()
     grader, watchdog = Grader(bundle, device), Watchdog(settings.film_timeout)
+    settle_heap()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with Service(settings, grader, watchdog) as service:
         logger.info("DICOM: %s at %s, port %d", settings.ae_title, settings.host, service.dicom_port)
@@ -129,7 +131,8 @@ def serve(settings: Settings, bundle: Path | None = None, device: str | None = N
         logger.info("Results go to %s. For research use only. Stop with Ctrl-C.", settings.send_to or "the store alone")
         try:
             while service.is_running:
-                time.sleep(0.5)
+                time.sleep(5)
+                release_freed_memory()
         finally:
             watchdog.restarts = False
     raise RuntimeError("a thread of the service has ended")

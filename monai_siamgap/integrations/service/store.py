@@ -85,7 +85,7 @@ class Store:
         entry = record(reading, key, content_of(reading.path), self._results) | ({"image": image} if image else {})
         if unwritten := self._report_refusal(reading, header, key):
             entry["unwritten"] = [*entry.get("unwritten", ()), *unwritten]
-        sync_folder(self.outbox.results)
+        sync_folder(make_folder(self.outbox.results))
         return self._append(entry)
 
     def add_unopened(self, reading: Reading, key: str) -> Entry:

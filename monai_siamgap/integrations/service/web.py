@@ -19,6 +19,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.inference.finding import COLUMNS
 from monai_siamgap.inference.results.journal import Entry
 from monai_siamgap.integrations.service.gate import Gate, too_large
+from monai_siamgap.integrations.service.memory import is_larger
 from monai_siamgap.integrations.service.naming import upload_ending
 from monai_siamgap.integrations.service.settings import Settings
 from monai_siamgap.integrations.service.store import Store
@@ -73,7 +74,7 @@ def app_of(settings: Settings, store: Store, health: Callable[[], Health]) -> Fa
 
     def enqueue(file: UploadFile) -> Future[Entry]:
         content = file.file.read()
-        if len(content) > settings.max_bytes:
+        if is_larger(content, settings.max_bytes):
             raise too_large(settings)
         return store.inbox.add(content, upload_ending(file.filename or "", content), is_upload=True).answer
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,7 @@ from tests.integrations.service.support import (
     settled,
     table,
 )
-from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, wait_for
+from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, save, wait_for
 
 ORTHANC, SERVICE = "http://127.0.0.1:8042", "http://127.0.0.1:8000"
 FILMS, SENDERS = 500, 4
@@ -91,9 +92,10 @@ def megabytes(process):
 def test_500_films_from_four_senders_and_a_kill(program, grader, data, tmp_path):
     crops = sorted(data.glob("oai-crops/val/*/*"))[::8][: FILMS // 5]
     kinds = [dicom(grey(crop), PatientID=str(number)) for number, crop in enumerate(crops)]
+    for film in kinds[::4]:
+        film.ViewPosition = "LL"
     for film in kinds:
-        (tmp_path / "films").mkdir(exist_ok=True)
-        (tmp_path / "films" / f"{film.PatientID}.dcm").write_bytes(encoded(film))
+        save(film, tmp_path / "films" / f"{film.PatientID}.dcm")
     predicted = read_rows(predict(tmp_path / "films", tmp_path / "predicted", grader, report=False).table)
     expected = {Path(row["file"]).stem: row for row in predicted}
     films = [another(film) for _ in range(5) for film in kinds]
@@ -117,19 +119,20 @@ def test_500_films_from_four_senders_and_a_kill(program, grader, data, tmp_path)
             memory = {}
             while (state := health(SERVICE))["waiting"]:
                 memory[state["films"]] = megabytes(process)
-                wait_for(lambda: (it := health(SERVICE))["films"] > state["films"] or not it["waiting"])
+                time.sleep(0.5)
             assert settled(SERVICE)["films"] == FILMS
         reports, captures = stored("SR"), instances("OT")
     shutil.rmtree(store / "dicom")
 
     by_film = {found(it, "ReferencedSOPInstanceUID")[0]: it for it in reports}
     assert len(reports) == FILMS and by_film.keys() == {film.SOPInstanceUID for film in films}
-    assert len(captures) == sum(expected[film.PatientID]["status"] == "graded" for film in films) > 0.9 * FILMS
+    assert len(captures) == sum(expected[film.PatientID]["status"] == "graded" for film in films) > 0.7 * FILMS
     for report in reports:
         if (row := expected[report.PatientID])["status"] == "graded":
             assert found(report, "NumericValue")[:5] == pytest.approx(probabilities([row])[0], abs=0.001)
     assert len(table(store)) == len(list(store.glob("films/*/*/*"))) == FILMS
-    early, late = (median(sizes) for sizes in (list(memory.values())[50:100], list(memory.values())[-50:]))
-    print(f"Memory: {early:.0f} MB early, {late:.0f} MB late")
+    sizes, quarter = list(memory.values()), len(memory) // 4
+    early, late = median(sizes[quarter : 2 * quarter]), median(sizes[-quarter:])
+    print(f"Memory: {early:.0f} MB early, {late:.0f} MB late, {max(sizes):.0f} MB at most")
     assert late < early + 50
     assert "ller" not in log.read_text()

@@ -60,6 +60,7 @@ def test_only_listed_callers_and_the_token_get_in(service, lateral, tmp_path):
             assert upload(running.url, b"", headers={"Authorization": given, "Host": "a.example"}).status_code == status
 
 
+@pytest.mark.slow
 def test_tls_covers_both_ports_and_the_results(service, lateral, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = (

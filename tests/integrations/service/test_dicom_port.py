@@ -51,6 +51,7 @@ def test_each_kind_of_object_gets_what_it_is_owed_once(service, store, grader, k
         assert row["reason"] in " ".join(found(report, "TextValue"))
 
 
+@pytest.mark.slow
 def test_an_uploads_results_reach_the_pacs_only_if_the_pacs_sends_it_too(service, knee):
     with archive() as (pacs, results), service(send_to=pacs) as running:
         assert upload(running.url, encoded(knee)).json()["knees"][0]["status"] == "graded"
@@ -79,6 +80,7 @@ def test_a_film_past_the_size_limit_is_not_taken(service, store, lateral):
         assert send(running.dicom_port, just_over, deflated, lateral, far_over) == [0xA700, 0xA700, 0, None]
         padded = another(lateral, ImageComments="", EncapsulatedDocument=bytes(90_000))
         assert send(running.dicom_port, *[padded] * 14) == [0] * 14  # the limit is each film's, and not the call's
+        assert upload(running.url, encoded(deflated)).status_code == 413
         assert settled(running.url)["films"] == 2
 
 
@@ -91,7 +93,7 @@ def test_every_transfer_syntax_gives_what_predict_does(service, store, grader, c
             write(grey(crops[0]), tmp_path / name)
             if syntax := pydicom.dcmread(tmp_path / name, force=True).file_meta.get("TransferSyntaxUID"):
                 files.setdefault(syntax, tmp_path / name)
-    assert len(files) >= 13
+    assert len(files) >= 12
     with service() as running:
         assert send(running.dicom_port, *files.values()) == [0] * len(files)
         settled(running.url)

@@ -49,6 +49,7 @@ def queue(store, grader, films, attempts=0):
             opened.inbox.add(encoded(film), ".dcm", is_upload=False).count_attempts(attempts)
 
 
+@pytest.mark.slow
 def test_results_wait_for_the_pacs_and_one_it_refuses_holds_up_no_other(service, lateral):
     port, films = free_port(), [another(lateral, PatientID=name) for name in "abc"]
     with service(send_to=f"ARCHIVE@127.0.0.1:{port}") as running:
@@ -102,10 +103,11 @@ def test_decoders_that_crash_and_hang_cost_only_their_films(store, grader, knee,
     odd.add(pydicom.DataElement("StudyDate", "DA", "Müller", validation_mode=pydicom.config.IGNORE))
     queue(store, grader, [knee, crashing, hanging, odd])
     log, ports = tmp_path / "log", ["--dicom-port", port := free_port(), "--http-port", http := free_port()]
-    options, url = ["--store", store, "--film-timeout", 10, *ports], f"http://127.0.0.1:{http}"
+    options, url = ["--store", store, "--film-timeout", 8, *ports], f"http://127.0.0.1:{http}"
     with archive() as (pacs, results), command(log, *options, "--send-to", pacs, prelude=FAULTY_DECODERS) as process:
         wait_for(lambda: len(results) == 6 or process.poll() is not None)
-        assert send(port, crashing, another(odd, ViewPosition="LL")) == [0, 0]
+        assert send(port, another(odd, ViewPosition="LL")) == [0]
+        assert upload(url, encoded(crashing)).json()["knees"][0]["reason_code"] == "damaged"
         assert upload(url, b"", "Müller.png").status_code == 200
         settled(url)
         process.send_signal(signal.SIGTERM)

@@ -38,11 +38,13 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
     assert "unfinished" not in caplog.text
 
 
-def test_films_need_not_be_kept_at_all(service, store, lateral):
+def test_films_need_not_be_kept_and_the_table_may_be_taken_away(service, store, lateral):
     with service(keep_days=0) as running:
+        upload(running.url, b"")
+        (store / "predictions.csv").unlink()
         assert send(running.dicom_port, lateral, lateral) == [0, 0]
         settled(running.url)
-    assert [row["reason_code"] for row in table(store)] == ["view"]
+    assert [row["reason_code"] for row in table(store)] == ["empty", "view"]
     assert list(store.glob("films/*/*/*")) == []
 
 
