@@ -179,7 +179,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--keep-days", type=float, metavar="N", help=f"keep films this long, or inf (default: {Settings.keep_days})")
     add("--max-upload-mb", type=float, metavar="N", help=f"refuse larger files (default: {Settings.max_upload_mb})")
     add("--film-timeout", type=float, metavar="SECONDS", help=f"the most for a film (default: {Settings.film_timeout})")
-    add("--host", metavar="ADDRESS", help=f"listen here; needs --allow and a token (default: {Settings.host})")
+    add("--host", metavar="ADDRESS", help=f"any other than {Settings.host} needs --allow and a token")
     add("--allow", action="append", metavar="AET[@ADDRESS]", help="a DICOM caller to accept; repeat it for each")
     add("--token-file", type=Path, metavar="FILE", help=f"holds the HTTP token (default: ${TOKEN_VARIABLE})")
     add("--tls-cert", type=Path, metavar="PEM", help="use TLS on both ports, with this certificate")

@@ -92,7 +92,7 @@ def megabytes(process):
 def test_500_films_from_four_senders_and_a_kill(program, grader, data, tmp_path):
     crops = sorted(data.glob("oai-crops/val/*/*"))[::8][: FILMS // 5]
     kinds = [dicom(grey(crop), PatientID=str(number)) for number, crop in enumerate(crops)]
-    for film in kinds[::4]:
+    for film in kinds[::2]:  # knees come in two views
         film.ViewPosition = "LL"
     for film in kinds:
         save(film, tmp_path / "films" / f"{film.PatientID}.dcm")
@@ -126,7 +126,7 @@ def test_500_films_from_four_senders_and_a_kill(program, grader, data, tmp_path)
 
     by_film = {found(it, "ReferencedSOPInstanceUID")[0]: it for it in reports}
     assert len(reports) == FILMS and by_film.keys() == {film.SOPInstanceUID for film in films}
-    assert len(captures) == sum(expected[film.PatientID]["status"] == "graded" for film in films) > 0.7 * FILMS
+    assert len(captures) == sum(expected[film.PatientID]["status"] == "graded" for film in films) > 0.45 * FILMS
     for report in reports:
         if (row := expected[report.PatientID])["status"] == "graded":
             assert found(report, "NumericValue")[:5] == pytest.approx(probabilities([row])[0], abs=0.001)
