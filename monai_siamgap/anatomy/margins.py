@@ -6,7 +6,7 @@ import numpy as np
 
 from monai_siamgap.transforms import CROP_SIZE
 
-WEIGHT_BEARING = (0.1, 0.3)
+WEIGHT_BEARING = (0.1, 0.25)
 """The part of a compartment that is measured, in shares of the plateau's width from its own edge."""
 
 CENTRES = np.arange(CROP_SIZE) + 0.5

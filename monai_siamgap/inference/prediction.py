@@ -1,9 +1,10 @@
 """Grading a cohort: files and folders in, a table and a report out."""
 
 import os
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from monai_siamgap.inference.writers.features import save_features
 from monai_siamgap.inference.writers.outlines import outline_note
 from monai_siamgap.inference.writers.report import save_pictures
 from monai_siamgap.runtime.devices import keep_freed_memory
+from monai_siamgap.runtime.parallel import in_order
 
 
 def predict(
@@ -73,11 +75,11 @@ def predict(
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
         images = {key: file for key, file in mine if file not in passed_over}
         waiting = [file for key, file in images.items() if key not in done]
-        readings = _read(grader, waiting, explain=report or dicom)
-        for reading, content in tqdm(
-            readings, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None
-        ):
-            results.add(record(reading, key_of(reading.path), content, results))
+        entries = in_order(partial(_grade, grader, results), waiting)
+        progress = tqdm(entries, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None)
+        with closing(entries):  # no worker may write once the folder is unlocked
+            for entry in progress:
+                results.add(entry)
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
@@ -133,16 +135,11 @@ def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> s
     return {entry["key"] for entry in valid}
 
 
-def _read(grader: Grader, files: Sequence[str], explain: bool) -> Iterator[tuple[Reading, Content]]:
-    """Each file is hashed just before it is read: if it changes in between, the next run grades it again."""
-    contents: deque[Content] = deque()
-
-    def hashed() -> Iterator[str]:
-        for file in files:
-            contents.append(content_of(file))
-            yield file
-
-    return ((reading, contents.popleft()) for reading in grader.read(hashed(), explain))
+def _grade(grader: Grader, results: Results, file: str) -> Entry:
+    """A file is hashed just before it is read: if it changes in between, the next run grades it again."""
+    content = content_of(file)
+    (reading,) = grader.read([file], explain=results.request["report"] or results.request["dicom"])
+    return record(reading, key_of(file), content, results)
 
 
 def record(reading: Reading, key: str, content: Content, results: Results) -> Entry:

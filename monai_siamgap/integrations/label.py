@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,14 +39,12 @@ class Grade(InferTask):
         labels = {f"KL-{grade}": index for index, grade in enumerate(bundle.grades)}
         super().__init__(InferType.CLASSIFICATION, labels, 2, bundle.metadata["description"])
         self.bundle, self._grader = bundle, Grader(bundle)
-        self._turn = threading.Lock()  # Label serves requests in threads, and Grad-CAM's hooks hold state
 
     def is_valid(self) -> bool:
         return True
 
     def read(self, file: str, explain: bool = False) -> Reading:
-        with self._turn:
-            return next(self._grader.read([file], explain))
+        return next(self._grader.read([file], explain))
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
         return _answer(self.read(request["image"], explain=True), self.bundle, lambda it: 255 * film_heat(it))

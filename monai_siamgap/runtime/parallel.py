@@ -1,7 +1,7 @@
 """Work on all cores. Threads suffice, since decoders, NumPy and the networks release Python's lock."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from threading import Thread
@@ -20,7 +20,7 @@ def cores() -> int:
     return torch.get_num_threads()
 
 
-def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """``map`` with a worker on each core, which takes only a few items ahead. A lone item has all cores to itself."""
     threads, items = cores(), iter(items)
     first = list(islice(items, min(threads, 2)))

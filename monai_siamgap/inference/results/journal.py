@@ -23,8 +23,8 @@ from monai_siamgap.runtime.bundles import FORMAT
 Entry = dict[str, Any]
 """A finished file. It has a ``key``, ``digest``, ``stamp`` and ``rows``. Where they apply, it has the ``base`` of a
 relative path, the ``turns`` that made the film upright, the ``size`` of the film in its pictures and whether that
-``is_crop``, ``unwritten``, which says why any results could not be made, and the ``image`` by which the service knows
-a DICOM film again in another encoding."""
+``is_crop``, its joint spaces' ``outlines`` and ``spacing_source``, ``unwritten``, which says why any results could not
+be made, and the ``image`` by which the service knows a DICOM film again in another encoding."""
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:

@@ -20,7 +20,7 @@ _KEPT_FILMS = 5
 _LONGEST_SIDE = {"knee": 4096, "film": 4096, "small": 300}
 _GONE = (
     "This film has been moved, deleted or changed since it was graded, so it cannot be shown or read. "
-    "Put it back, or run siamgap predict again, and reload this page."
+    "Put it back, or grade it again, and reload this page."
 )
 
 

@@ -128,6 +128,8 @@ class Station:
             self._request, *entries = read_journal(self.folder)
             cases = cases_of(entries, self.folder)
             self.missing = len({it.row["key"] for it in cases if it.is_knee and not it.film})
+            if self.sample and self._request.get("served"):  # the service deletes old films, and nobody can read those
+                cases = [it for it in cases if (self.folder / it.row["file"]).is_file()]
             self._listed = draw_sample(cases, self.sample) if self.sample else cases
             self._numbers = {it.row["id"]: number for number, it in enumerate(self._listed, 1) if self.sample}
             self._cases, self._stamp = {it.row["id"]: it for it in self._listed}, stamp
