@@ -32,6 +32,7 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
         wait_for(lambda: not old.exists())
         later = upload(running.url, encoded(another(lateral, StudyDate="20250101"))).json()["knees"][0]
     assert young.exists()
+    assert (len(Station(store, "Ann")), len(Station(store, "Bob", sample=5))) == (3, 0)  # laterals are no knees to read
     first, _, third = open_study(store).observations
     assert (first.verdicts, first.row["status"], third.row["file"]) == ({"Ann": "3"}, "graded", later["file"])
     assert first.film.patient == third.film.patient
