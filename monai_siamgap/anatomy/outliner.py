@@ -31,12 +31,19 @@ class Outline(NamedTuple):
     end_doubt: float
 
     @property
+    def is_sure(self) -> bool:
+        return self.margin_doubt <= _MAX_MARGIN_DOUBT / 3 and self.end_doubt <= _MAX_END_DOUBT / 3
+
+    @property
     def is_trusted(self) -> bool:
         return self.margin_doubt <= _MAX_MARGIN_DOUBT and self.end_doubt <= _MAX_END_DOUBT
 
 
 class Outliner:
-    """Outlines each crop and its mirror image, so that mirroring changes nothing but the sides."""
+    """Looks at each crop with its darker half at left, and from the other side too if that leaves some doubt.
+
+    So mirroring a crop changes nothing but the sides.
+    """
 
     def __init__(self, network: MarginNet, device: str = "cpu") -> None:
         self.network, self.device = network.to(device), device
@@ -47,19 +54,33 @@ class Outliner:
         with torch.random.fork_rng([]):
             network = MarginNet()
         load_strictly(network, weights)
-        network.unet = Accelerated(network.unet)
+        network.unet = Accelerated(network.unet, together=1)
         return cls(network, device)
 
     @torch.no_grad()
     def __call__(self, crops: torch.Tensor) -> list[Outline]:
         """An outline for each standard crop ``[N, 1, 299, 299]``."""
-        windows, count = joint_windows(crops).to(self.device), len(crops)
-        margins, ends = self.network(torch.cat([windows, windows.flip(3)]))
-        rows, row_doubts = _expected((margins[:count] + margins[count:].flip(3)).transpose(2, 3) / 2)
-        ends = (ends[:count] + ends[count:].flip(1, 2)) / 2
-        ends[:, 0, COLUMNS // 4 :] = ends[:, 1, : -COLUMNS // 4] = -torch.inf  # each lies in its own outer quarter
-        columns, column_doubts = _expected(ends)
-        return list(map(_outline, rows + ROWS.start, row_doubts, columns * _STEP, column_doubts * _STEP))
+        windows = joint_windows(crops).to(self.device)
+        left, right = windows[:, 0].unflatten(2, (2, -1)).mean((1, 3)).T
+        margins, ends = self._look(windows, left > right)
+        outlines = _outlines(margins, ends)
+        for index in [index for index, it in enumerate(outlines) if not it.is_sure]:
+            knee = slice(index, index + 1)
+            more_margins, more_ends = self._look(windows[knee], (left <= right)[knee])
+            (outlines[index],) = _outlines((margins[knee] + more_margins) / 2, (ends[knee] + more_ends) / 2)
+        return outlines
+
+    def _look(self, windows: torch.Tensor, mirror: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The network's logits, by way of the mirror images of some windows."""
+        mirror = mirror.view(-1, 1, 1, 1)
+        margins, ends = self.network(torch.where(mirror, windows.flip(3), windows))
+        return torch.where(mirror, margins.flip(3), margins), torch.where(mirror[..., 0], ends.flip(1, 2), ends)
+
+
+def _outlines(margins: torch.Tensor, ends: torch.Tensor) -> list[Outline]:
+    ends[:, 0, COLUMNS // 4 :] = ends[:, 1, : -COLUMNS // 4] = -torch.inf  # each lies in its own outer quarter
+    (rows, row_doubts), (columns, column_doubts) = _expected(margins.mT), _expected(ends)
+    return list(map(_outline, rows + ROWS.start, row_doubts, columns * _STEP, column_doubts * _STEP))
 
 
 def _expected(logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +92,7 @@ def _expected(logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _outline(rows: np.ndarray, row_doubts: np.ndarray, ends: np.ndarray, end_doubts: np.ndarray) -> Outline:
-    rows = ndimage.gaussian_filter1d(rows, 1.0, mode="nearest")
+    rows = ndimage.gaussian_filter1d(rows, 1.5, mode="nearest")
     femur, tibia, *doubts = (np.interp(CENTRES, (np.arange(COLUMNS) + 0.5) * _STEP, it) for it in (*rows, *row_doubts))
     margins = Margins(femur, tibia, *ends.tolist())
     doubt = max(it[columns].mean() for it in doubts for columns in margins.weight_bearing())

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
 
 import torch
 
@@ -16,6 +18,22 @@ from monai_siamgap.runtime.bundles import Bundle
 from monai_siamgap.runtime.devices import choose_device, turn_on
 from monai_siamgap.runtime.parallel import in_order
 from monai_siamgap.runtime.pipeline import Pipeline
+
+_SMALL_FILES, _SMALL_BYTES = 6, 200_000
+
+
+def in_batches(files: Iterable[File]) -> Iterator[list[File]]:
+    """A worker's share at a time: one film, or a few small files, for which each step then finds its cache warm."""
+    for is_small, run in groupby(files, _is_small):
+        while batch := list(islice(run, _SMALL_FILES if is_small else 1)):
+            yield batch
+
+
+def _is_small(file: File) -> bool:
+    try:
+        return Path(file).stat().st_size <= _SMALL_BYTES
+    except (OSError, ValueError):  # it gets a row that says so
+        return True
 
 
 class Grader:
@@ -41,32 +59,32 @@ class Grader:
 
     def __call__(self, file: File, explain: bool = False) -> list[Finding]:
         """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
-        return self._read(file, explain).findings
+        return self._read([file], explain)[0].findings
 
     def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[Reading]:
         """Each file's reading, in order, from all cores. Only a few images for each core are in memory at a time."""
-        return in_order(
-            partial(self._read, explain=explain), [files] if isinstance(files, str | os.PathLike) else files
-        )
+        batches = in_batches([files] if isinstance(files, str | os.PathLike) else files)
+        for readings in in_order(partial(self._read, explain=explain), batches):
+            yield from readings
 
     def grade(self, findings: Sequence[Finding]) -> None:
         """Give probabilities to findings whose ``pixels`` were cut elsewhere, such as from a reader's box."""
         with turn_on(self.device):
             self._grade(findings, explain=False)
 
-    def _read(self, file: File, explain: bool) -> Reading:
-        reading = self._finder(file)
+    def _read(self, files: Sequence[File], explain: bool) -> list[Reading]:
+        readings = list(map(self._finder, files))
         with turn_on(self.device):
-            self._grade(reading.findings, explain)
-            self._measure(reading)
-        return reading
+            self._grade([finding for reading in readings for finding in reading.findings], explain)
+            self._measure(readings)
+        return readings
 
-    def _measure(self, reading: Reading) -> None:
-        crops = [(it, it.crop) for it in reading.findings if it.probabilities and it.crop is not None]
-        outlines = self._outliner(torch.stack([crop for _, crop in crops])) if crops else []
-        for (finding, _), outline in zip(crops, outlines, strict=True):
-            if outline.is_trusted and reading.film and (box := finding.crop_box):
-                finding.measured = JointSpace.measure(outline.margins, reading.film, box, finding.fibula)
+    def _measure(self, readings: Sequence[Reading]) -> None:
+        knees = [(it, reading.film) for reading in readings for it in reading.findings if it.probabilities]
+        crops = [finding.crop for finding, _ in knees if finding.crop is not None]
+        for (finding, film), outline in zip(knees, self._outliner(torch.stack(crops)) if knees else [], strict=True):
+            if outline.is_trusted and film and (box := finding.crop_box):
+                finding.measured = JointSpace.measure(outline.margins, film, box, finding.fibula)
 
     def _grade(self, findings: Sequence[Finding], explain: bool) -> None:
         knees = [(it, it.pixels, it.crop) for it in findings if it.pixels is not None and it.crop is not None]

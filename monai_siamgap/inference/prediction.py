@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from monai_siamgap.datasets.film_tags import film_tags, journal_note
 from monai_siamgap.errors import UserError
 from monai_siamgap.inference.finding import Reading
-from monai_siamgap.inference.grader import File, Grader
+from monai_siamgap.inference.grader import File, Grader, in_batches
 from monai_siamgap.inference.results.changes import still_valid
 from monai_siamgap.inference.results.folder import DICOM, FINISHED
 from monai_siamgap.inference.results.identity import Content, content_of, key_of
@@ -75,10 +76,10 @@ def predict(
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
         images = {key: file for key, file in mine if file not in passed_over}
         waiting = [file for key, file in images.items() if key not in done]
-        entries = in_order(partial(_grade, grader, results), waiting)
-        progress = tqdm(entries, "Grading", len(images), initial=len(images) - len(waiting), unit="file", disable=None)
-        with closing(entries):  # no worker may write once the folder is unlocked
-            for entry in progress:
+        # No worker may write once the folder is unlocked.
+        with closing(in_order(partial(_grade, grader, results), in_batches(waiting))) as batches:
+            entries, finished = chain.from_iterable(batches), len(images) - len(waiting)
+            for entry in tqdm(entries, "Grading", len(images), initial=finished, unit="file", disable=None):
                 results.add(entry)
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
@@ -135,11 +136,11 @@ def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> s
     return {entry["key"] for entry in valid}
 
 
-def _grade(grader: Grader, results: Results, file: str) -> Entry:
-    """A file is hashed just before it is read: if it changes in between, the next run grades it again."""
-    content = content_of(file)
-    (reading,) = grader.read([file], explain=results.request["report"] or results.request["dicom"])
-    return record(reading, key_of(file), content, results)
+def _grade(grader: Grader, results: Results, files: list[File]) -> list[Entry]:
+    """Files are hashed just before they are read: if one changes in between, the next run grades it again."""
+    contents = list(map(content_of, files))
+    readings = grader.read(files, explain=results.request["report"] or results.request["dicom"])
+    return [record(it, key_of(it.path), content, results) for it, content in zip(readings, contents, strict=True)]
 
 
 def record(reading: Reading, key: str, content: Content, results: Results) -> Entry:

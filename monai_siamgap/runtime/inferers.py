@@ -16,7 +16,8 @@ from monai_siamgap.runtime.devices import cpu_has_bfloat16, fast_convolutions
 def tuned(network: GradingNet) -> GradingNet:
     """A copy that computes the same more quickly, and cannot be trained or saved."""
     network = fold_batch_norm(network)
-    network.stages = nn.ModuleList(map(Accelerated, network.stages))
+    first, *later = network.stages  # the first has the largest maps, so one patch's fill a core's cache
+    network.stages = nn.ModuleList([Accelerated(first, together=1), *map(Accelerated, later)])
     return network
 
 

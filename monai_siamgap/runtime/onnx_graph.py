@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from monai_siamgap.runtime.winograd import INPUT, KERNEL, OUTPUT
 
-_MIN_PRODUCTS, _MIN_TILES = 48 * 48, 32  # below either, Winograd's transforms cost more than they save
+_MIN_PRODUCTS, _MIN_TILES = 64 * 128, 32  # below either, Winograd's transforms cost more than they save
 _UNARY = {F.relu: "Relu", torch.sigmoid: "Sigmoid"}
 _BINARY = {Tensor.add: "Add", Tensor.add_: "Add", Tensor.mul: "Mul"}
 

@@ -27,13 +27,13 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator
     if len(first) < 2:
         yield from map(work, chain(first, items))
         return
-    workers = min(threads, _MAX_WORKERS)
+    workers = min(threads + 1, _MAX_WORKERS)  # one more, since some wait for the disk or for Python's lock
     pool = ThreadPoolExecutor(workers, "siamgap", _keep_to_one_core, (threads,))
     pending: deque[Future[Result]] = deque()
     try:
         for item in chain(first, items):
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > workers + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -6,6 +6,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -37,12 +38,16 @@ def _predict(inputs: Inputs, files: list[Path], report: bool = False, **options:
 
 
 def crops(inputs: Inputs) -> None:
-    ways = {name: partial(_predict, inputs, inputs.crops, **it) for name, it in _OUTPUTS.items() if "dicom" not in it}
-    times = race(ways | {"Grader.read": lambda: [it.rows() for it in inputs.grader.read(inputs.crops)]})
-    plain = float(run(sys.executable, "-c", f"import {__name__} as it; it.plain_rate()"))
-    print(f"The plain network in eval mode: {plain:.1f} knees/s")
-    for name, taken in times.items():
-        print(f"{CROPS} crops, {name}: {CROPS / taken:.1f} knees/s, {CROPS / taken / plain:.2f} × plain")
+    """Each round times the plain network too, since a shared machine's speed drifts."""
+    ways: dict[str, Any] = {"Grader.read": lambda: [it.rows() for it in inputs.grader.read(inputs.crops)]}
+    ways |= {name: partial(_predict, inputs, inputs.crops, **it) for name, it in _OUTPUTS.items() if "dicom" not in it}
+    rounds = []
+    for _ in range(3):
+        rates = {name: CROPS / seconds(work, 1) for name, work in ways.items()}
+        rounds.append(rates | {"plain": float(run(sys.executable, "-c", f"import {__name__} as it; it.plain_rate()"))})
+    for name in rounds[0]:
+        rate, ratio = median(it[name] for it in rounds), median(it[name] / it["plain"] for it in rounds)
+        print(f"{CROPS} crops, {name}: {rate:.1f} knees/s, {ratio:.2f} × plain")
     print(f"One crop, Grader(): {1000 * seconds(lambda: inputs.grader(inputs.crops[1]), 9):.0f} ms")
 
 
@@ -50,9 +55,12 @@ def joint_space(inputs: Inputs) -> None:
     grader, outliner = inputs.grader, Outliner.from_weights(inputs.grader.bundle.joint_space_weights)
     knees = [it for reading in grader.read(inputs.crops[::8]) for it in reading.findings if it.crop is not None]
 
+    crops = torch.stack([it.crop for it in knees if it.crop is not None])
+
     def measure() -> None:
-        for knee in knees:
-            outliner(knee.crop[None])[0].margins.calipers()  # type: ignore[index]
+        for batch in crops.split(6):
+            for outline in outliner(batch):
+                outline.margins.calipers()
 
     threads = cores()
     torch.set_num_threads(1)
