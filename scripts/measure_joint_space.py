@@ -65,6 +65,7 @@ def on_validation(grader: Grader, data: Path, sheets: Path | None) -> Figures:
         yield f"validation KL-{grade} with both widths", share(widths(knee) for _, knee in knees)
         files, narrower = zip(*((file, min(widths(knee))) for file, knee in knees if widths(knee)), strict=True)
         yield f"validation KL-{grade}, median of the narrower, %", by_patient(np.median, files, narrower)
+        yield f"validation KL-{grade} with bone on bone", share(it == 0 for it in narrower)
         _draw([knee for _, knee in knees], sheets, f"kl{grade}")
     files, narrower = zip(
         *((f, min(widths(it))) for f, it in graded if f.parent.name in "034" and widths(it)), strict=True
@@ -97,12 +98,12 @@ def under_changes(grader: Grader, data: Path, scratch: Path) -> Figures:
     yield "the same, root mean square", by_patient(lambda it: np.sqrt(np.square(it).mean()), files, deviations)
 
 
-def phantom_errors(grader: Grader, scratch: Path, count: int) -> np.ndarray:
-    """In mm, for DICOM phantoms with gaps of 0 to 8 mm and pixels up to twice as tall or wide. NaN if withheld.
+def phantom_widths(grader: Grader, scratch: Path, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The true and the measured mm of DICOM phantoms, with pixels up to twice as tall or wide. NaN if withheld.
 
     The locator takes no phantom for a knee, so ``grader`` must not locate, and the side of the fibula is given.
     """
-    random, errors = np.random.default_rng(2027), []
+    random, truths, measured = np.random.default_rng(2027), [], []
     for _ in range(count):
         gaps, mm = random.uniform(-2, 24, 2).clip(0), random.uniform(0.3, 0.38)
         phantom = draw_phantom(int(random.integers(3)), random, gaps=tuple(gaps))
@@ -115,9 +116,9 @@ def phantom_errors(grader: Grader, scratch: Path, count: int) -> np.ndarray:
         reading = next(grader.read(scratch / "phantom.dcm"))
         found = reading.findings[0].measured
         space = found and reading.film and JointSpace.measure(found.margins, reading.film, found.box, "right")
-        cells = [space.cells()[f"jsw_{it}_mm"] for it in ("medial", "lateral")] if space else [np.nan] * 2
-        errors.append(np.subtract(cells, [caliper.length for caliper in phantom.margins.calipers((mm, mm))]))
-    return np.ravel(errors)
+        measured += [space.cells()[f"jsw_{it}_mm"] for it in ("medial", "lateral")] if space else [np.nan] * 2
+        truths += [caliper.length for caliper in phantom.margins.calipers((mm, mm))]
+    return np.array(truths), np.array(measured)
 
 
 def _graded(grader: Grader, files: Sequence[Path]) -> list[tuple[Path, Finding]]:
@@ -147,7 +148,9 @@ def main() -> None:
     options = parser.parse_args()
     grader, data = Grader(options.bundle), options.data
     with tempfile.TemporaryDirectory() as folder:
-        errors = np.abs(phantom_errors(Grader(options.bundle, locate=False), Path(folder), 100))
+        truths, measured = phantom_widths(Grader(options.bundle, locate=False), Path(folder), 100)
+        errors = np.abs(measured - truths)
+        print(f"phantoms: the widest gap that is over 0.2 mm off has {truths[~(errors <= 0.2)].max(initial=0):.1f} mm")
         print(f"phantoms: mean error {np.nanmean(errors):.3f} mm, largest {np.nanmax(errors):.3f} mm")
         for figures in (
             [("phantom widths within 0.2 mm", share(errors <= 0.2))],

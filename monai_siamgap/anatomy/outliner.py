@@ -15,6 +15,7 @@ from monai_siamgap.transforms import CROP_SIZE
 
 _STEP = CROP_SIZE / COLUMNS
 _MAX_MARGIN_DOUBT, _MAX_END_DOUBT = 3.0, 12.0
+_MAX_GLARE = 1.15  # dense bone reaches this in about one knee in 500
 
 
 class Outline(NamedTuple):
@@ -24,11 +25,14 @@ class Outline(NamedTuple):
         margins: where they most likely run.
         margin_doubt: for the worst margin of the two weight-bearing parts.
         end_doubt: for the worse end of the plateau.
+        glare: how far a thin line in a weight-bearing part stands out, in the joint's range of grey. A wire or
+            burnt-in text there looks like bone on bone to the network.
     """
 
     margins: Margins
     margin_doubt: float
     end_doubt: float
+    glare: float = 0.0
 
     @property
     def is_sure(self) -> bool:
@@ -36,7 +40,7 @@ class Outline(NamedTuple):
 
     @property
     def is_trusted(self) -> bool:
-        return self.margin_doubt <= _MAX_MARGIN_DOUBT and self.end_doubt <= _MAX_END_DOUBT
+        return self.margin_doubt <= _MAX_MARGIN_DOUBT and self.end_doubt <= _MAX_END_DOUBT and self.glare <= _MAX_GLARE
 
 
 class Outliner:
@@ -68,13 +72,23 @@ class Outliner:
             knee = slice(index, index + 1)
             more_margins, more_ends = self._look(windows[knee], (left <= right)[knee])
             (outlines[index],) = _outlines((margins[knee] + more_margins) / 2, (ends[knee] + more_ends) / 2)
-        return outlines
+        return [
+            it._replace(glare=_glare(crop, it.margins)) for it, crop in zip(outlines, crops[:, 0].numpy(), strict=True)
+        ]
 
     def _look(self, windows: torch.Tensor, mirror: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The network's logits, by way of the mirror images of some windows."""
         mirror = mirror.view(-1, 1, 1, 1)
         margins, ends = self.network(torch.where(mirror, windows.flip(3), windows))
         return torch.where(mirror, margins.flip(3), margins), torch.where(mirror[..., 0], ends.flip(1, 2), ends)
+
+
+def _glare(crop: np.ndarray, margins: Margins) -> float:
+    columns, rows = margins.weight_bearing().any(0), CENTRES[ROWS, None]
+    is_near = (rows > np.minimum(margins.femur, margins.tibia)[columns] - 6) & (rows < margins.tibia[columns] + 6)
+    lines = ndimage.white_tophat(crop[ROWS, columns], (9, 1))[is_near]
+    low, high = np.percentile(crop[120:220:2, 40:260:2], (5, 90))
+    return float(np.sort(lines)[-20] / max(high - low, 1))
 
 
 def _outlines(margins: torch.Tensor, ends: torch.Tensor) -> list[Outline]:

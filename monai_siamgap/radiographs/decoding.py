@@ -59,6 +59,8 @@ def stored_values(dataset: Dataset) -> np.ndarray:
         Refusal: if the transfer syntax or the pixels' type is not one of radiography's.
     """
     syntax, allocated = text(dataset.file_meta, "TransferSyntaxUID"), int(number(dataset, "BitsAllocated"))
+    if not allocated:  # pydicom gives no tags at all for a file that ends within compressed pixels
+        raise ValueError("the file is cut short")
     if syntax not in (*_UNENCAPSULATED, *_WRAPPERS, _RLE, *_CODECS):
         raise _unsupported(f"its transfer syntax ({UID(syntax[:64]).name})")
     if allocated not in (8, 16, 32) or "FloatPixelData" in dataset:

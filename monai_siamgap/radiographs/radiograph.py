@@ -10,6 +10,7 @@ import numpy as np
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.borders import inside_borders
 from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.radiographs.tags import is_default_spacing
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -53,8 +54,8 @@ class Spacing(NamedTuple):
 
     @classmethod
     def stated(cls, column_mm: float, source: str) -> Self | None:
-        """None for what converters write when they do not know: 1 mm, or a screen's 72 or 96 dots an inch."""
-        return None if np.isclose(column_mm, (1, 25.4 / 72, 25.4 / 96), 3e-4).any() else cls(column_mm, source)
+        """None for a converter's default."""
+        return None if is_default_spacing(column_mm) else cls(column_mm, source)
 
 
 @dataclass(frozen=True)

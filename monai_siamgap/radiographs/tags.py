@@ -1,6 +1,7 @@
 """Reading DICOM headers as archives really write them. A tag that is malformed counts as absent."""
 
 import logging
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -90,10 +91,16 @@ def number(header: Dataset | None, keyword: str, default: float = 0) -> float:
     return next(iter(numbers(header, keyword)), default)
 
 
+def is_default_spacing(mm: float) -> bool:
+    """Whether a pixel's size is what converters write when they do not know: 1 mm, or 72 or 96 dots an inch."""
+    return any(math.isclose(mm, it, rel_tol=3e-4) for it in (1, 25.4 / 72, 25.4 / 96))
+
+
 def spacing_tag(header: Dataset | None) -> str:
-    """The first of the tags for a pixel's size that holds one; empty if none does."""
-    tags = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
-    return next((tag for tag in tags if len(spacing := numbers(header, tag)) == 2 and all(spacing)), "")
+    """The first of the tags for a pixel's size that holds one, with defaults last; empty if none does."""
+    found = {tag: numbers(header, tag) for tag in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")}
+    valid = [tag for tag, size in found.items() if len(size) == 2 and all(size)]
+    return min(valid, key=lambda tag: all(map(is_default_spacing, found[tag])), default="")
 
 
 def pixel_spacing(header: Dataset | None) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from monai_siamgap.training.intervals import estimate
 
 WIDTH_COLUMNS = (*JSW_COLUMNS, *(f"{name}_change" for name in JSW_COLUMNS), "spacing_source")
 """Of ``knees.csv``."""
+_MAX_PLATEAU_CHANGE = 0.1  # bone does not grow so: a film was resized, or magnified differently
 
 
 def width_cells(knee: Observation) -> dict[str, Any]:
@@ -22,13 +23,19 @@ def width_cells(knee: Observation) -> dict[str, Any]:
 
 
 def add_width_changes(table: pd.DataFrame, is_followed: pd.Series) -> None:
-    """Each width less that at the ``knee``'s first measured visit. Millimetres need one spacing source at both."""
+    """Each width less that at the ``knee``'s first measured visit. Millimetres need one scale at both."""
     measured = table[is_followed & table.jsw_medial_pct.notna()]
     baseline = measured.drop_duplicates("knee").set_index("knee").loc[measured.knee].set_axis(measured.index)
     is_same_scale = measured.spacing_source.notna() & (measured.spacing_source == baseline.spacing_source)
+    is_same_scale &= ~((_plateau_mm(measured) / _plateau_mm(baseline) - 1).abs() > _MAX_PLATEAU_CHANGE)
     for name in JSW_COLUMNS:
         change = (measured[name] - baseline[name]).round(2)
         table[f"{name}_change"] = change.where(is_same_scale) if name.endswith("_mm") else change
+
+
+def _plateau_mm(knees: pd.DataFrame) -> pd.Series:
+    """Missing where both widths are 0."""
+    return 100 * (knees.jsw_medial_mm + knees.jsw_lateral_mm) / (knees.jsw_medial_pct + knees.jsw_lateral_pct)
 
 
 def width_change(table: pd.DataFrame) -> dict[str, Any] | None:

@@ -88,8 +88,9 @@ def cautions(summary: dict[str, Any]) -> list[str]:
         ),
         (
             without_mm,
-            "Knees whose joint space has no change in millimetres, because a visit has no spacing or takes it from "
-            f"another tag: {without_mm:,}. Their change in % of the plateau's width stands.",
+            "Knees whose joint space has no change in millimetres, because a visit has no spacing, takes it from "
+            f"another tag, or makes the plateau over 10 % wider or narrower: {without_mm:,}. "
+            "Their change in % of the plateau's width stands.",
         ),
         (
             counts["own_patients"],

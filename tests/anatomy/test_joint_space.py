@@ -11,7 +11,7 @@ from scipy import ndimage
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.anatomy.outliner import Outliner
-from scripts.measure_joint_space import against_experts, phantom_errors
+from scripts.measure_joint_space import against_experts, phantom_widths
 from tests.support import ROOT, dicom, grey, rows_by, save, two_knees
 
 
@@ -31,7 +31,8 @@ def test_the_outlines_agree_with_the_experts(grader, data):
 
 
 def test_phantoms_with_oblong_pixels_are_measured_within_a_fifth_of_a_millimetre(unlocated, tmp_path):
-    assert np.abs(phantom_errors(unlocated, tmp_path, 12)).max() <= 0.2
+    truths, measured = phantom_widths(unlocated, tmp_path, 12)
+    assert measured == pytest.approx(truths, abs=0.2)
     assert Bundle().joint_space_weights.stat().st_size < 3e6
 
 
@@ -57,7 +58,7 @@ def test_a_film_gives_the_same_millimetres_however_it_is_stored(grader, whole_fi
     files = {
         "plain": dicom(pixels, ImagerPixelSpacing=[mm, mm]),
         "calibrated": dicom(pixels, PixelSpacing=[mm, mm], ImagerPixelSpacing=[1.2 * mm, 1.2 * mm]),
-        "oblong": dicom(oblong, PixelSpacing=[mm / 2, mm]),
+        "oblong": dicom(oblong, PixelSpacing=[1, 1], ImagerPixelSpacing=[mm / 2, mm]),
         "turned": dicom(np.rot90(oblong), PixelSpacing=[mm, mm / 2]),
     }
     paths = [save(film, tmp_path / f"{name}.dcm") for name, film in files.items()]
@@ -83,6 +84,16 @@ def test_without_a_joint_to_see_the_cells_are_empty_and_the_grade_stands(unlocat
     (reading,) = unlocated.read(tmp_path / "smeared.png")
     (row,) = reading.rows()
     assert (row["status"], widths(row), reading.findings[0].joint_space) == ("graded", [None] * 4, None)
+
+
+def test_a_wire_in_the_joint_is_not_taken_for_bone_on_bone(grader, crops, tmp_path):
+    (knee,), pixels = grader(crops[2]), grey(crops[2]) // 2
+    middle = ((knee.measured.margins.femur + knee.measured.margins.tibia) / 2).astype(int)
+    for offset in range(-2, 2):
+        pixels[middle[20:120] + offset, np.arange(20, 120)] = 255
+    Image.fromarray(pixels).save(tmp_path / "wire.png")
+    (row,) = rows_by(grader, tmp_path / "wire.png")
+    assert (row["status"], widths(row)) == ("graded", [None] * 4)
 
 
 @pytest.mark.slow

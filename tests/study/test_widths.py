@@ -15,10 +15,10 @@ def made(tmp_path):
     return MadeUp(tmp_path)
 
 
-def visit(made, year, medial, source="PixelSpacing", side="R", patient="1"):
-    """A knee on a plateau of 80 mm, whose lateral width is 7 %."""
+def visit(made, year, medial, source="PixelSpacing", side="R", patient="1", plateau=80):
+    """A knee whose lateral width is 7 %."""
     widths = {} if medial is None else {"jsw_medial_pct": medial, "jsw_lateral_pct": 7.0}
-    widths |= {name.replace("pct", "mm"): round(0.8 * it, 2) for name, it in widths.items() if source}
+    widths |= {name.replace("pct", "mm"): round(plateau / 100 * it, 2) for name, it in widths.items() if source}
     row, note = knee(side, 2) | widths, {"spacing_source": source}
     made.add(f"{patient}{side}-{year}", row, note=note, PatientID=patient, StudyDate=f"{year}0101")
 
@@ -29,12 +29,14 @@ def test_change_counts_from_the_first_measured_visit_and_millimetres_need_one_so
     visit(made, 2021, 4.0, "ImagerPixelSpacing")
     visit(made, 2022, 3.0, "")
     visit(made, 2023, 0.0)
+    visit(made, 2024, 5.0, plateau=56)
     assert made.cells("jsw_medial_mm", "spacing_source", *CHANGES) == [
         (None, None, None, None),
         (4, "PixelSpacing", 0, 0),
         (3.2, "ImagerPixelSpacing", -1, None),
         (None, None, -2, None),
         (0, "PixelSpacing", -5, -4),
+        (2.8, "PixelSpacing", 0, None),
     ]
 
 

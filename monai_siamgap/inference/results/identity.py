@@ -29,7 +29,7 @@ def key_of(file: str | Path) -> str:
     return hashlib.sha256(os.fsencode(Path(file).absolute())).hexdigest()[:16]
 
 
-def stamp_of(file: str | Path) -> list[int]:
+def stamp_of(file: str | os.PathLike[str]) -> list[int]:
     """A file's size, time of modification, time of change and inode. Copying can keep only the first two."""
     try:
         status = Path(file).stat()
@@ -38,7 +38,7 @@ def stamp_of(file: str | Path) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
-def content_of(file: str | Path) -> Content:
+def content_of(file: str | os.PathLike[str]) -> Content:
     """Hash a file. A detached header counts with its data files' bytes, and without their names."""
     path, stamp = Path(file), stamp_of(file)
     stamp = stamp if stamp and _is_reliable(stamp[2]) and path.suffix.lower() not in (".mhd", ".nhdr") else []

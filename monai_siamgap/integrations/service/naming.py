@@ -44,7 +44,7 @@ def upload_ending(file_name: str, content: bytes) -> str:
     if suffix in ITK_SUFFIXES:
         own_pixels = [b"ElementDataFile = LOCAL"] if suffix in (".mha", ".mhd") else []
         if [it.rstrip() for it in _DATA_FILE.findall(content)] != own_pixels:
-            raise UserError("the header has its pixels in another file; save the image as one .mha or .nrrd file")
+            raise UserError("the file is no header with its own pixels; save the image as one .mha or .nrrd file")
     if OTHER_KNEE.search(stem(path)):
         return f"-comparison{suffix}"
     return {"R": "-right", "L": "-left", "": ""}[side_in_text(stem(path))] + suffix

@@ -48,6 +48,10 @@ class Outbox:
                 mark(self._waiting / name)
                 self._enqueue(name)
 
+    def has_report(self, key: str) -> bool:
+        """Whether a film's Structured Report has been sent, or is there to send."""
+        return any((folder / f"{key}-sr.dcm").exists() for folder in (self._sent, self.results))
+
     def is_due(self, timeout: float) -> bool:
         """Wait for a result that should be sent now."""
         with self._changed:

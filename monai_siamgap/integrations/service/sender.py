@@ -64,6 +64,13 @@ class Sender:
             self.trouble, pause = "", _FIRST_PAUSE
             self._empty_outbox(association)
 
+    def stop(self) -> None:
+        """End :meth:`run`, without waiting for a PACS that stalls."""
+        self._stop.set()
+        for association in self._entity.active_associations:
+            association.abort()
+            association.dimse.msg_queue.put((None, None))  # what a time-out gives to the thread that waits
+
     def _associate(self) -> Association:
         association = self._entity.associate(
             self._pacs.host,

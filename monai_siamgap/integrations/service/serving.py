@@ -64,7 +64,7 @@ class Service:
             self._start(stack, self._worker.run, self._stop.set)
             if settings.pacs:
                 self._sender = Sender(self._store.outbox, settings.pacs, settings.ae_title, tls_out, self._stop)
-                self._start(stack, self._sender.run, self._stop.set)
+                self._start(stack, self._sender.run, self._sender.stop)
             self._start_http(stack, listener)
             self._held = stack.pop_all()
         return self

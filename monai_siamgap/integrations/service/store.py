@@ -15,7 +15,7 @@ from monai_siamgap.inference.results.folder import DICOM, JOURNAL, REPORT
 from monai_siamgap.inference.results.identity import content_of
 from monai_siamgap.inference.results.index import Index
 from monai_siamgap.inference.results.journal import Entry, Results, read_journal
-from monai_siamgap.inference.writers.dicom_results import write_refusal_report
+from monai_siamgap.inference.writers.dicom_results import write_dicom_results, write_refusal_report
 from monai_siamgap.inference.writers.report import write_report
 from monai_siamgap.integrations.service.durability import make_folder, sync_folder
 from monai_siamgap.integrations.service.inbox import Inbox
@@ -81,6 +81,10 @@ class Store:
         if header is not None and is_foreign(reading, header):
             return {"rows": reading.rows()}
         if first := self.index.get(key) or self.index.get(image):
+            if not self.outbox.has_report(first["key"]):  # it was deleted, and the PACS may be owed it now
+                write_dicom_results(reading, self.model, self.outbox.results, first["key"])
+                self._report_refusal(reading, header, first["key"])
+                sync_folder(make_folder(self.outbox.results))
             return first
         entry = record(reading, key, content_of(reading.path), self._results) | ({"image": image} if image else {})
         if unwritten := self._report_refusal(reading, header, key):

@@ -83,7 +83,9 @@ class Worker:
         begun: list[Ticket] = []
         try:
             for ticket in tickets:
-                if entry := self._store.index.get(ticket.key):
+                entry = self._store.index.get(ticket.key)
+                is_owed = self._sends and not ticket.is_upload and ticket.attempts < _ATTEMPTS
+                if entry and not (is_owed and not self._store.outbox.has_report(ticket.key)):
                     self._finish(ticket, entry, is_new=False)
                 else:
                     ticket.count_attempts(+1)

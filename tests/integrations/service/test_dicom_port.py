@@ -52,11 +52,14 @@ def test_each_kind_of_object_gets_what_it_is_owed_once(service, store, grader, k
 
 
 @pytest.mark.slow
-def test_an_uploads_results_reach_the_pacs_only_if_the_pacs_sends_it_too(service, knee):
+@pytest.mark.parametrize("deleted", ["nothing", "*.dcm"])
+def test_an_uploads_results_reach_the_pacs_only_if_the_pacs_sends_it_too(service, store, knee, deleted):
     with archive() as (pacs, results), service(send_to=pacs) as running:
         assert upload(running.url, encoded(knee)).json()["knees"][0]["status"] == "graded"
         settled(running.url)
         assert results == []
+        for path in (store / "dicom").glob(deleted):
+            path.unlink()
         send(running.dicom_port, knee)
         assert (settled(running.url)["films"], len(results)) == (1, 2)
 

@@ -1,5 +1,6 @@
 import resource
 import signal
+import threading
 from contextlib import contextmanager
 
 import pydicom
@@ -66,6 +67,26 @@ def test_results_wait_for_the_pacs_and_one_it_refuses_holds_up_no_other(service,
         unwanted.clear()
         assert settled(running.url)["problems"] == []
     assert sorted(it.PatientID for it in results) == ["a", "b", "c"]
+
+
+def test_a_pacs_that_stalls_does_not_keep_the_service_from_stopping(service, store, lateral, monkeypatch):
+    monkeypatch.setattr("monai_siamgap.integrations.service.sender.TIMEOUT", None)
+    stalled, released, answered = (threading.Event() for _ in range(3))
+
+    def stall(_):
+        stalled.set()
+        released.wait(60)
+        answered.set()
+        return 0
+
+    with archive(free_port(), stall) as (pacs, _):
+        with service(send_to=pacs) as running:
+            send(running.dicom_port, lateral)
+            assert stalled.wait(60)
+        has_waited = answered.is_set()
+        released.set()
+    assert not has_waited
+    assert len(list(store.glob(".service/outbox/*"))) == 1
 
 
 def test_a_full_disk_refuses_films_and_loses_none(service, store, lateral):
