@@ -11,6 +11,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
 
 from monai_siamgap import Bundle
+from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.datasets.film_tags import journal_note
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS, probability_cells
@@ -74,7 +75,11 @@ def write_synthetic(folder: Path, knees: int) -> None:
         (path := films / f"S{number // 4}" / f"IM{number % 4}").parent.mkdir(parents=True, exist_ok=True)
         header.PatientID, header.StudyDate = tags.values()
         header.save_as(path, enforce_file_format=True)
-        row = dict.fromkeys(COLUMNS, "") | dict(zip(PROBABILITY_COLUMNS, probability_cells(KL_GRADES, p), strict=True))
+        row = (
+            dict.fromkeys(COLUMNS, "")
+            | dict.fromkeys(JSW_COLUMNS)
+            | dict(zip(PROBABILITY_COLUMNS, probability_cells(KL_GRADES, p), strict=True))
+        )
         row |= {
             "file": str(path),
             "status": "graded",

@@ -1,6 +1,6 @@
 """The content tree of a Structured Report, after TID 1500: a group for each knee, and one for each compartment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import highdicom as hd
@@ -42,15 +42,16 @@ def measurement_groups(reading: Reading, image: Source, model: str) -> list[Grou
     return groups
 
 
-def measurement_report(groups: Sequence[Group]) -> hd.sr.MeasurementReport:
-    """The tree's root, whose last item holds the groups."""
+def empty_report(image: Source) -> hd.sr.MeasurementReport:
+    """The tree's root. Its last item is for the groups, and holds a stand-in that only refers to the ``image``."""
+    source = hd.sr.SourceImageForMeasurementGroup(*image)
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT]), name=PRODUCT)
     return hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
         ),
         procedure_reported=codes.SCT.PlainRadiography,
-        imaging_measurements=groups,
+        imaging_measurements=[Group(hd.sr.TrackingIdentifier(generate_uid(), PRODUCT), source_images=[source])],
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.tag import Tag
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from monai_siamgap import __version__
@@ -26,7 +27,7 @@ from monai_siamgap.runtime.parallel import in_order
 try:
     import highdicom as hd
 
-    from monai_siamgap.inference.writers.dicom_content import NOTICE, SCHEME, measurement_groups, measurement_report
+    from monai_siamgap.inference.writers.dicom_content import NOTICE, SCHEME, empty_report, measurement_groups
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
@@ -38,6 +39,7 @@ _PATIENT_AND_STUDY = (
 _LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 # Stands in for the source's class where highdicom looks up its modules, which fails for a private class.
 _KNOWN_CLASS = SecondaryCaptureImageStorage
+_REFERENCED_CLASS = Tag("ReferencedSOPClassUID")
 _TITLES = {"sr": "Structured Report", "sc": "Secondary Capture"}
 
 
@@ -127,19 +129,19 @@ def _common(reading: Reading, source: Dataset, model: str, kind: str, number: in
 
 
 def _report(reading: Reading, source: Dataset, model: str) -> Dataset:
-    first, *others = measurement_groups(reading, (_KNOWN_CLASS, source.SOPInstanceUID), model)
+    image = _KNOWN_CLASS, source.SOPInstanceUID
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
         evidence=[_evidence(source)],
-        content=measurement_report([first]),
+        content=empty_report(image),
         is_complete=True,
         coding_schemes=[scheme],
         **_common(reading, source, model, "grades", 9001),
     )
     # The constructor copies its content and searches it for references, which is slow; all groups have the same one.
-    report.ContentSequence[-1].ContentSequence.extend(group[0] for group in others)
+    report.ContentSequence[-1].ContentSequence = [group[0] for group in measurement_groups(reading, image, model)]
     for element in report.iterall():
-        if element.keyword == "ReferencedSOPClassUID":
+        if element.tag == _REFERENCED_CLASS:
             element.value = source.SOPClassUID
     return report
 
