@@ -1,7 +1,6 @@
 """Choosing the device, and getting the most from a CPU."""
 
 import ctypes
-import os
 import platform
 import threading
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.runtime.winograd import WinogradMode
+from monai_siamgap.runtime.winograd import WinogradMode, is_allowed
 
 _GPU = threading.RLock()
 
@@ -46,11 +45,8 @@ def cpu_has_bfloat16() -> bool:
 
 
 def fast_convolutions() -> AbstractContextManager:
-    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker.
-
-    ``SIAMGAP_WINOGRAD=0`` in the environment switches it off.
-    """
-    is_wanted = os.environ.get("SIAMGAP_WINOGRAD") != "0" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    """A context for float32 networks: Winograd's convolution if the processor has AVX2 alone, where it is quicker."""
+    is_wanted = is_allowed() and torch.backends.cpu.get_cpu_capability() == "AVX2"
     return WinogradMode() if is_wanted else nullcontext()
 
 

@@ -14,7 +14,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from monai_siamgap.runtime.winograd import INPUT, KERNEL, OUTPUT
+from monai_siamgap.runtime.winograd import INPUT, KERNEL, OUTPUT, is_allowed
 
 _MIN_PRODUCTS, _MIN_TILES = 64 * 128, 32  # below either, Winograd's transforms cost more than they save
 _UNARY = {F.relu: "Relu", torch.sigmoid: "Sigmoid"}
@@ -59,7 +59,7 @@ class _Graph(TorchFunctionMode):
         super().__init__()
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._any_size = any_size
+        self._may_tile = is_allowed() and not any_size
         self._known = {start: _Maps("input", start.shape)}  # a tensor's hash is its identity
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
@@ -113,7 +113,7 @@ class _Graph(TorchFunctionMode):
     ) -> tuple[str, np.ndarray | None]:
         (count, _, height, width), geometry = maps.shape, (*weight.shape[2:], *stride, *padding, groups)
         gains = weight.shape[:2].numel() >= _MIN_PRODUCTS and count * height * width >= 16 * _MIN_TILES
-        if geometry == (3, 3, 1, 1, 1, 1, 1) and gains and not (self._any_size or height % 4 or width % 4):
+        if geometry == (3, 3, 1, 1, 1, 1, 1) and gains and self._may_tile and not height % 4 and not width % 4:
             name, rows = self._winograd(maps, weight)
         elif geometry == (1, 1, 1, 1, 0, 0, 1) and maps.rows is not None:
             name, rows = self._node("MatMul", maps.name, weight.flatten(1).T), maps.rows

@@ -4,6 +4,7 @@ Each 4 × 4 tile of the output takes 36 products for a pair of channels, where t
 Gray, arXiv:1509.09308. Maps are ``[N, H, W, C]`` here, which is how ``channels_last`` lies in memory.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,11 @@ from torch.overrides import TorchFunctionMode
 
 _MIN_CHANNELS, _MIN_TILES = 64, 24  # below either, the transforms cost more than they save
 _TILES_AT_ONCE = 512  # so that the steps hand over in the processor's cache
+
+
+def is_allowed() -> bool:
+    """``SIAMGAP_WINOGRAD=0`` in the environment switches it off."""
+    return os.environ.get("SIAMGAP_WINOGRAD") != "0"
 
 
 def _evaluation(terms: int) -> torch.Tensor:
