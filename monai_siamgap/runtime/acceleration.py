@@ -1,6 +1,9 @@
 """Running a trained network's convolutions in ONNX Runtime, in float32, where that is quicker than PyTorch."""
 
+import copy
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import onnxruntime
@@ -16,7 +19,7 @@ onnxruntime.disable_telemetry_events()
 class Accelerated(nn.Module):
     """Stands in for ``layers``, which are in evaluation mode and take ``[N, C, H, W]``. Threads may share it.
 
-    The layers themselves run on a GPU, in mixed precision, where gradients must pass, and if they are untranslatable.
+    PyTorch runs the layers on a GPU, in mixed precision, where gradients must pass, and if they are untranslatable.
 
     Args:
         layers: give one tensor.
@@ -29,10 +32,12 @@ class Accelerated(nn.Module):
         self.layers, self._together, self._sessions = layers, together, _Sessions(any_size)
 
     def forward(self, images: torch.Tensor) -> Any:
-        parts = images.split(self._together)
-        is_plain = images.is_cpu and not images.requires_grad and not torch.is_autocast_enabled("cpu")
-        if not is_plain or not all(self._sessions.of(self.layers, part) for part in parts):
+        if not images.is_cpu:
             return self.layers(images)
+        parts, is_plain = images.split(self._together), not (images.requires_grad or torch.is_autocast_enabled("cpu"))
+        if not is_plain or not all(self._sessions.of(self.layers, part) for part in parts):
+            with self._sessions.own_copy(self.layers) as layers:
+                return layers(images)
         return torch.cat(list(in_order(self._run, parts))) if len(parts) > 1 else self._run(images)
 
     def _run(self, images: torch.Tensor) -> torch.Tensor:
@@ -46,10 +51,19 @@ class _Sessions:
     def __init__(self, any_size: bool) -> None:
         self._made: dict[torch.Size | None, Any] = {}
         self._any_size = any_size
+        self._idle: list[nn.Module] = []
         self._making = threading.Lock()
 
     def __deepcopy__(self, _: Any) -> Self:
         return self
+
+    @contextmanager
+    def own_copy(self, layers: nn.Module) -> Iterator[nn.Module]:
+        """Layers that no other thread is running, since another library's may hold state or hooks."""
+        with self._making:
+            own = self._idle.pop() if self._idle else copy.deepcopy(layers).requires_grad_(False)
+        yield own
+        self._idle.append(own)
 
     def of(self, layers: nn.Module, images: torch.Tensor) -> Any:
         shape = None if self._any_size else images.shape

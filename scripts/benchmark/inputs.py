@@ -65,7 +65,7 @@ class Inputs:
             film.set_pixel_data(pixels, "MONOCHROME2", 12)
             film.SOPClassUID, film.Modality = uid.DigitalXRayImageStorageForPresentation, "DX"
             film.StudyInstanceUID, film.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
-            film.PatientID, film.ImagerPixelSpacing = f"P{index}", [0.07, 0.07]
+            film.PatientID, film.ImagerPixelSpacing = f"P{index}", [0.14, 0.14]
             if encode := _ENCODERS.get(syntax):
                 film.add_new("PixelData", "OB", encapsulate([encode(pixels)]))
                 film.file_meta.TransferSyntaxUID = syntax

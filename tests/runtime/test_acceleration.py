@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch import nn
@@ -48,6 +51,20 @@ def test_one_graph_can_serve_every_size():
     fast(films[0])
     layers.forward = None
     assert torch.allclose(fast(films[1]), expected, atol=1e-5)
+
+
+def test_threads_do_not_mix_up_layers_that_hold_state():
+    together = threading.Barrier(2, timeout=30)
+
+    class Remembering(nn.Module):
+        def forward(self, images):
+            self.kept = images.tanh()
+            together.wait()
+            return self.kept
+
+    fast, images = Accelerated(Remembering()), torch.randn(2, 1, 1, 4, 4)
+    with ThreadPoolExecutor(2) as threads:
+        assert torch.equal(torch.stack(list(threads.map(fast, images))), images.tanh())
 
 
 def test_gradients_pass_through_a_tuned_network():
