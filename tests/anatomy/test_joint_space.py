@@ -48,6 +48,7 @@ def test_mirroring_keeps_the_compartments_even_under_a_wrong_name(grader, unloca
     assert (mask != grader(mirrored)[0].joint_space.flip(1)).sum() < 0.02 * mask.sum()
 
 
+@pytest.mark.slow
 def test_a_film_gives_the_same_millimetres_however_it_is_stored(grader, whole_film, tmp_path):
     pixels = two_knees(whole_film)
     mm = round(80 / grader(whole_film)[0].measured.plateau, 4)

@@ -44,6 +44,7 @@ def test_the_last_fold_pools_them_all(phantoms, tmp_path):
     assert line(compare(tmp_path), "log_loss")[0] == pytest.approx(loss, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_two_models_are_compared_knee_by_knee(run, gamma_run, two_grade_run, capsys):
     assert main(["compare", str(run), str(gamma_run / "validation")]) == 0
     first, _, _, second, _, _, gap, low, high = line(capsys.readouterr().out, "log_loss")

@@ -130,6 +130,7 @@ def test_mlflow_has_the_whole_run_and_no_file_name(run):
     assert not any(b"phantom-val" in path.read_bytes() for path in stored)
 
 
+@pytest.mark.slow
 def test_the_users_own_store_gets_one_run_a_training(phantoms, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/own.db")
     for name in ("one", "two"):
@@ -150,6 +151,7 @@ def test_the_paper_overlay_is_the_papers_protocol(phantoms, tmp_path):
     assert {record["file"].split("/")[1] for record in workflow.train_dataset.data} == {"0", "2"}
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_bundles_weights_for_other_grades(phantoms, tmp_path, caplog):
     caplog.set_level("INFO", "monai_siamgap")
     shipped = Bundle().network()
