@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from monai_siamgap.telemetry import disable_telemetry
+
 if TYPE_CHECKING:
     from monai_siamgap.errors import UserError
     from monai_siamgap.inference.grader import Grader
@@ -20,6 +22,8 @@ _HOMES = {
     "UserError": "errors",
     "predict": "inference.prediction",
 }
+
+disable_telemetry()  # before any module of this package imports a library that has some
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,6 @@ from monai_siamgap import Bundle, Grader
 from monai_siamgap.datasets.phantoms import write_phantoms
 from tests.support import ROOT, SIAMGAP, needs, train
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # its idle workers take a minute to start
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)

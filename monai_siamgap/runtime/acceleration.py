@@ -13,8 +13,6 @@ from torch import nn
 from monai_siamgap.runtime.onnx_graph import UntranslatableError, to_onnx
 from monai_siamgap.runtime.parallel import in_order
 
-onnxruntime.disable_telemetry_events()
-
 
 class Accelerated(nn.Module):
     """Stands in for ``layers``, which are in evaluation mode and take ``[N, C, H, W]``. Threads may share it.

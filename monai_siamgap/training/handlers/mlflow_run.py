@@ -35,8 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_client(tracking_uri: str) -> "MlflowClient":
-    """A client without telemetry. MLflow reads that choice when it is imported, so it is imported only here."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    """A client that logs only warnings."""
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
