@@ -11,7 +11,7 @@ from pathlib import Path
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
-from monai_siamgap.integrations.service.settings import TOKEN_VARIABLE, Settings
+from monai_siamgap.service.settings import TOKEN_VARIABLE, Settings
 
 COULD_NOT_RUN, SOME_REFUSED, INTERRUPTED = 1, 3, 130
 
@@ -29,7 +29,7 @@ def _predict(options: argparse.Namespace) -> int:
 
 
 def _merge(options: argparse.Namespace) -> int:
-    from monai_siamgap.inference.prediction import merge
+    from monai_siamgap.prediction.predicting import merge
 
     return SOME_REFUSED if merge(options.shards, options.output).refused else 0
 
@@ -42,15 +42,15 @@ def _cohort(options: argparse.Namespace) -> int:
 
 
 def _calibrate(options: argparse.Namespace) -> int:
-    from monai_siamgap.study.calibrating import calibrate
+    from monai_siamgap.calibration.calibrating import calibrate
 
     calibrate(options.results, options.output, options.labels, options.project, options.bundle)
     return 0
 
 
 def _prepare(options: argparse.Namespace) -> int:
+    from monai_siamgap.datasets.from_readings import prepare_readings
     from monai_siamgap.datasets.preparation import prepare
-    from monai_siamgap.study.training_set import prepare_readings
     from monai_siamgap.study.verdicts import results_of_readings
 
     if results := results_of_readings(options.labels):
@@ -74,7 +74,7 @@ def _compare(options: argparse.Namespace) -> int:
 
 
 def _review(options: argparse.Namespace) -> int:
-    from monai_siamgap.study.review.server import review
+    from monai_siamgap.app.server import review
 
     review(options.results, options.reader, options.sample, options.port, options.bundle)
     return 0
@@ -84,7 +84,7 @@ def _serve(options: argparse.Namespace) -> int:
     given = {field.name: getattr(options, field.name) for field in fields(Settings) if field.init}
     settings = Settings(**{name: value for name, value in given.items() if value is not None})
     try:
-        from monai_siamgap.integrations.service.serving import serve
+        from monai_siamgap.service.serving import serve
     except ModuleNotFoundError as error:
         raise UserError(f"the service needs {error.name}: install monai-siamgap with its [all] extra") from error
 

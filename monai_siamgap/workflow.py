@@ -8,11 +8,11 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
+from monai_siamgap.bundles.bundle import INSTALLED, Bundle
+from monai_siamgap.bundles.configs import expose, read_config, root_cause
+from monai_siamgap.bundles.migration import upgrade_config
+from monai_siamgap.bundles.overrides import checked_values, refuse_unknown
 from monai_siamgap.errors import UserError
-from monai_siamgap.runtime.bundles import INSTALLED, Bundle
-from monai_siamgap.runtime.configs import expose, read_config, root_cause
-from monai_siamgap.runtime.migration import upgrade_config
-from monai_siamgap.runtime.overrides import checked_values, refuse_unknown
 
 
 def run_config(bundle: Bundle, *configs: str, **overrides: Any) -> Any:

@@ -14,11 +14,11 @@ import openvino
 import torch
 
 from monai_siamgap import Bundle, SiameseGAPNet
+from monai_siamgap.compute.devices import keep_freed_memory
+from monai_siamgap.compute.parallel import cores, in_order
+from monai_siamgap.inference.inferers import FastInferer, tuned
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.weights import fold_batch_norm
-from monai_siamgap.runtime.devices import keep_freed_memory
-from monai_siamgap.runtime.inferers import FastInferer, tuned
-from monai_siamgap.runtime.parallel import cores, in_order
 from scripts.timing import race
 
 PAIRS = torch.randn(32, 2, 128, 128)

@@ -24,7 +24,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from monai_siamgap import Bundle, Grader, predict
-from monai_siamgap.datasets import Cohort
+from monai_siamgap.datasets import LabelledDataset
 from monai_siamgap.networks.trunks import make_trunk
 from monai_siamgap.transforms import CutPatchPair
 from scripts.timing import seconds
@@ -81,7 +81,7 @@ def plain_rates(limit: float) -> dict[str, tuple[float, float]]:
 def subset(dataset: Path, folder: Path, grades: list[int], train: int, val: int) -> Path:
     """Copy knees evenly from a dataset's splits."""
     for split, count in (("train", train), ("val", val)):
-        records = Cohort(dataset, grades).records(split)
+        records = LabelledDataset(dataset, grades).records(split)
         for record in (records[index * len(records) // count] for index in range(count)):
             (target := folder / split / str(grades[record["label"]])).mkdir(parents=True, exist_ok=True)
             shutil.copy(record["image"], target)

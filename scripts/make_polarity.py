@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.datasets import Cohort
+from monai_siamgap.datasets import LabelledDataset
 from monai_siamgap.radiographs import read_radiograph
-from monai_siamgap.radiographs.pixels import normalize, resize
-from monai_siamgap.radiographs.polarity import POLARITY_WEIGHTS, PolarityNet, sketch
+from monai_siamgap.transforms.pixels import normalize, resize
+from monai_siamgap.transforms.polarity import POLARITY_WEIGHTS, PolarityNet, sketch
 from scripts.locator.scenes import blur, chance, field, uniform
 
 SIDE, BATCH, STEPS = 80, 48, 3000
@@ -17,7 +17,7 @@ SIDE, BATCH, STEPS = 80, 48, 3000
 
 def positives(dataset: Path) -> torch.Tensor:
     """The training crops within 0 and 1. The few whose detail runs against the mean crop's are inverted."""
-    films = (read_radiograph(knee["image"]) for knee in Cohort(dataset).records("train"))
+    films = (read_radiograph(knee["image"]) for knee in LabelledDataset(dataset).records("train"))
     crops = torch.cat([resize(torch.from_numpy(film.pixels)[None, None], SIDE) for film in films])
     detail = normalize(crops - blur(crops, 8))
     crops = crops * (detail * detail.mean(0)).sum((2, 3), keepdim=True).sign()

@@ -12,12 +12,12 @@ from pydicom.uid import DigitalXRayImageStorageForPresentation
 from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
-from monai_siamgap.anatomy.joint_space import JointSpace
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.inference.drawing import contact_sheet
 from monai_siamgap.inference.finding import Finding
-from monai_siamgap.training.intervals import interval
+from monai_siamgap.measurements.joint_space import JointSpace
+from monai_siamgap.outputs.drawing import contact_sheet
+from monai_siamgap.stats.intervals import interval
 from monai_siamgap.transforms import CROP_SIZE
 from scripts.joint_space.variations import Move
 from scripts.measure_locator import share

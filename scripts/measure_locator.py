@@ -12,10 +12,10 @@ from scipy.stats import binomtest, bootstrap
 from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
-from monai_siamgap.inference.drawing import contact_sheet, show_film
-from monai_siamgap.inference.finding import Reading
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.training.intervals import interval
+from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.outputs.drawing import contact_sheet, show_film
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.stats.intervals import interval
 
 Rows = list[dict[str, Any]]
 Rates = Iterator[tuple[str, dict[str, float]]]
@@ -28,7 +28,7 @@ def share(outcomes: Iterable[object]) -> dict[str, float]:
     return {"value": sum(passed) / len(passed), "low": low, "high": high, "of": len(passed)}
 
 
-def tile(reading: Reading) -> tuple[Image.Image, str]:
+def tile(reading: FilmResult) -> tuple[Image.Image, str]:
     """A film with its boxes."""
     assert reading.film is not None
     whole, boxes = Box.whole(reading.film.pixels), [(it.box, it.reason) for it in reading.findings if it.box]

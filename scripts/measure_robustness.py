@@ -16,8 +16,8 @@ from scipy import ndimage
 from skimage.exposure import equalize_adapthist
 
 from monai_siamgap import Grader
-from monai_siamgap.datasets import Cohort
-from monai_siamgap.training.intervals import interval
+from monai_siamgap.datasets import LabelledDataset
+from monai_siamgap.stats.intervals import interval
 from monai_siamgap.training.metrics import Predictions
 
 Change = Callable[[Image.Image], Image.Image]
@@ -86,7 +86,7 @@ def main() -> None:
     options = parser.parse_args()
     grader = Grader(options.bundle)
     grades = grader.bundle.grades
-    records = Cohort(options.dataset, grades).records("val")
+    records = LabelledDataset(options.dataset, grades).records("val")
     early = np.isin([grades[record["label"]] for record in records], (0, 2))
 
     print("| Change | Refused | KL-0 against KL-2 | Points gained (95 %) | AUC | Five grades | Quadratic κ |")

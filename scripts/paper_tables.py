@@ -12,8 +12,8 @@ from typing import Any
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader
-from monai_siamgap.datasets import Cohort
-from monai_siamgap.inference.drawing import contact_sheet, overlay
+from monai_siamgap.datasets import LabelledDataset
+from monai_siamgap.outputs.drawing import contact_sheet, overlay
 from monai_siamgap.training.comparison import read_evaluation
 from monai_siamgap.training.handlers.mlflow_run import open_client, open_experiment
 from monai_siamgap.workflow import run_config
@@ -97,7 +97,7 @@ def table(output: Path) -> str:
 
 def side_by_side(rows: list[str], dataset: Path, output: Path) -> Image.Image:
     """Each model's Grad-CAM (columns) for the first four KL-2 validation knees."""
-    knees = [record["image"] for record in Cohort(dataset, [0, 2]).records("val") if record["label"]][:4]
+    knees = [record["image"] for record in LabelledDataset(dataset, [0, 2]).records("val") if record["label"]][:4]
     columns = []
     for row in rows:
         findings = [it.findings[0] for it in Grader(output / row, locate=False).read(knees, explain=True)]

@@ -26,7 +26,7 @@ network: $@pipeline.tuned_network(@torch_device)
     batch_size: 16
     device: "@torch_device"
     transform: null
-  inferer: {_target_: monai_siamgap.runtime.pipeline.PipelineInferer, pipeline: "@pipeline"}
+  inferer: {_target_: monai_siamgap.inference.pipeline.PipelineInferer, pipeline: "@pipeline"}
 
 initialize:
   - {_target_: monai_siamgap.workflow.initialize, base_config: train.yaml}

@@ -4,7 +4,7 @@
 bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
 dataset_dir: null
 output_dir: siamgap-predictions
-device: {_target_: monai_siamgap.runtime.devices.choose_device}
+device: {_target_: monai_siamgap.compute.devices.choose_device}
 report: true
 dicom: false
 features: false
@@ -28,14 +28,14 @@ preprocessing:
 inferer:
   _target_: monai_siamgap.inference.hosted.CheckedInferer
   bundle: "@bundle_root"
-  inferer: {_target_: monai_siamgap.runtime.inferers.FastInferer}
+  inferer: {_target_: monai_siamgap.inference.inferers.FastInferer}
 postprocessing:
   _target_: Compose
   transforms:
     - {_target_: Activationsd, keys: pred, softmax: true}
 
 pipeline:
-  _target_: monai_siamgap.runtime.pipeline.Pipeline
+  _target_: monai_siamgap.inference.pipeline.Pipeline
   bundle: "@bundle_root"
   network: "@network_def"
   preprocessing: "@preprocessing"
@@ -45,7 +45,7 @@ pipeline:
 
 dataset: ["@dataset_dir"]
 evaluator:
-  _target_: monai_siamgap.inference.prediction.PredictEvaluator
+  _target_: monai_siamgap.prediction.predicting.PredictEvaluator
   inputs: "@dataset"
   output: "@output_dir"
   grader: {_target_: monai_siamgap.Grader, bundle: "@pipeline", device: "@device"}

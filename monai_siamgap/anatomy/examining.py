@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, JOINT_ROW, KNEE, REPLACED, Examiner
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.pixels import normalize
-from monai_siamgap.radiographs.polarity import is_negative
-from monai_siamgap.runtime.parallel import in_order
+from monai_siamgap.compute.parallel import in_order
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.pixels import normalize
+from monai_siamgap.transforms.polarity import is_negative
 
 _SETTLING_STEPS = 4
 
@@ -23,7 +23,7 @@ _MIN_FIBULA_LOGIT = 5.5
 _WELL_FRAMED = (0.1, 0.12, 0.2, 0.25)
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     """What the examiner makes of a box.
 
     Attributes:
@@ -76,18 +76,18 @@ def reframed(box: Box, wider: float, taller: float) -> Box:
     return box.part(0.5 - wider / 2, JOINT_ROW * (1 - taller), 0.5 + wider / 2, JOINT_ROW + taller * (1 - JOINT_ROW))
 
 
-def settle(examiner: Examiner, image: np.ndarray, boxes: list[Box]) -> list[Sighting]:
+def settle(examiner: Examiner, image: np.ndarray, boxes: list[Box]) -> list[Detection]:
     """Move boxes to where the examiner wants them, dropping those that hold nothing or meet another."""
     for step in range(_SETTLING_STEPS):
-        sightings = examine(examiner, image, boxes)
+        detections = examine(examiner, image, boxes)
         boxes = []
-        for seen in sorted(sightings, key=lambda it: -it.joint):
+        for seen in sorted(detections, key=lambda it: -it.joint):
             if seen.joint > (0.1 if step else 0.02) and all(seen.moved().overlap(other) < 0.8 for other in boxes):
                 boxes.append(seen.moved())
     return examine(examiner, image, boxes)
 
 
-def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list[Sighting]:
+def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list[Detection]:
     """Look at some boxes, and at their mirror images, so that mirroring changes nothing but the sides."""
     if not boxes:
         return []
@@ -102,10 +102,10 @@ def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list
     fibula_left[len(boxes) :] *= -1
     views = torch.column_stack([kinds, examiner.distance(features), fibula_left, moves])
     means = views.view(2, len(boxes), -1).mean(0).cpu()
-    return [_sighting(box, mean) for box, mean in zip(boxes, means, strict=True)]
+    return [_detection(box, mean) for box, mean in zip(boxes, means, strict=True)]
 
 
-def _sighting(box: Box, view: torch.Tensor) -> Sighting:
+def _detection(box: Box, view: torch.Tensor) -> Detection:
     natural, replaced = view[:3].softmax(0)[[KNEE, REPLACED]].tolist()
     distance, fibula_left, *move = view[3:].tolist()
-    return Sighting(box, natural + replaced, replaced / (natural + replaced or 1), distance, fibula_left, move)
+    return Detection(box, natural + replaced, replaced / (natural + replaced or 1), distance, fibula_left, move)

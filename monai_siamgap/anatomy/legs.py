@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.polarity import is_negative
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.polarity import is_negative
 
 # Each test is a height, in boxes below the knee's; the rise above the gap, as a share of the found leg's; and the
 # least width, in boxes. Bone counts sooner than soft tissue, and the edge of a thigh does not count.

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from monai_siamgap.anatomy.examining import Sighting, examine, reframed, settle
+from monai_siamgap.anatomy.examining import Detection, examine, reframed, settle
 from monai_siamgap.anatomy.legs import second_leg
 from monai_siamgap.anatomy.locator_nets import LocatorNets
 from monai_siamgap.anatomy.scouting import propose
+from monai_siamgap.compute.acceleration import Accelerated
 from monai_siamgap.networks.weights import fold_batch_norm, load_strictly
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.pixels import resize
 from monai_siamgap.radiographs.radiograph import Radiograph
-from monai_siamgap.runtime.acceleration import Accelerated
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.pixels import resize
 
 _WORKING_SIDE = 1200  # pixels; enough for the smallest knee that is looked for
 _NEARLY_SQUARE = (1 / 1.15, 1.15 * 1.08)  # unbent knees measure 8 % taller than the OAI's flexed ones
@@ -34,7 +34,7 @@ class Location(NamedTuple):
     """
 
     film: Radiograph
-    knees: list[Sighting]
+    knees: list[Detection]
     second_leg: str = ""
 
 
@@ -60,7 +60,7 @@ class KneeLocator:
         return self._as_crop(film) or self._in_any_turn(film)
 
     @torch.no_grad()
-    def glance(self, film: Radiograph) -> Sighting:
+    def glance(self, film: Radiograph) -> Detection:
         """What a whole picture shows, taken for a knee's box."""
         image = _working_image(film) if film.frame.width > _WORKING_SIDE else film.frame.of(film.pixels)
         return examine(self.nets.examiner, image, [Box.whole(image)])[0]
@@ -81,12 +81,12 @@ class KneeLocator:
 
     def _search(self, film: Radiograph) -> Location:
         frame, image = film.frame, _working_image(film)
-        sightings = settle(self.nets.examiner, image, propose(self.nets.scout, image))
-        knees: list[Sighting] = []
-        for seen in sorted(sightings, key=lambda it: (it.is_replaced, it.distance)):
+        detections = settle(self.nets.examiner, image, propose(self.nets.scout, image))
+        knees: list[Detection] = []
+        for seen in sorted(detections, key=lambda it: (it.is_replaced, it.distance)):
             if seen.is_joint and all(_are_a_pair(seen.box, knee.box) for knee in knees):
                 knees.append(seen)
-        beside = _beside(image, knees[0].box, sightings) if len(knees) == 1 else ""
+        beside = _beside(image, knees[0].box, detections) if len(knees) == 1 else ""
         for index, knee in enumerate(knees):
             box = _proportioned(knee.box, film).scaled(frame.width / image.shape[1], frame.height / image.shape[0])
             knees[index] = knee._replace(box=box.shifted(frame.x0, frame.y0))
@@ -110,7 +110,7 @@ def _could_be_crop(film: Radiograph) -> bool:
     return 0.8 <= film.frame.height * film.aspect / film.frame.width <= 1.25
 
 
-def _is_ready_made(seen: Sighting) -> bool:
+def _is_ready_made(seen: Detection) -> bool:
     return all(abs(move) <= limit for move, limit in zip(seen.move, _READY_MADE_MOVES, strict=True))
 
 
@@ -125,9 +125,9 @@ def _are_a_pair(one: Box, other: Box) -> bool:
     return max(one.share_in(other), other.share_in(one)) < 0.3 and 2 / 3 < one.width / other.width < 3 / 2
 
 
-def _beside(image: np.ndarray, knee: Box, sightings: Sequence[Sighting]) -> str:
+def _beside(image: np.ndarray, knee: Box, detections: Sequence[Detection]) -> str:
     """The side on which a rejected box, or else the film's brightness, shows a second leg."""
-    for seen in sightings:
+    for seen in detections:
         if seen.joint > 0.3 and seen.fibula and _are_a_pair(seen.box, knee) and are_level(knee, seen.box):
             return "left" if seen.box.x0 < knee.x0 else "right"
     return second_leg(image, knee)

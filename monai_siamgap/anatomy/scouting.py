@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from monai_siamgap.anatomy.locator_nets import JOINT_ROW, SCOUT_BOX, SCOUT_STRIDE, SCOUT_WINDOW, Scout, local_contrast
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.pixels import resize
-from monai_siamgap.runtime.parallel import in_order
+from monai_siamgap.compute.parallel import in_order
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.pixels import resize
 
 _SMALLEST_KNEE = 1 / 12  # of √(width × height); on a full-leg film it is about 1 / 7
 _SCALE_STEP = 1.3

@@ -5,10 +5,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from monai_siamgap.anatomy.names import OTHER_KNEE, side_in_folder, side_in_text, stem
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import text
+from monai_siamgap.records.names import OTHER_KNEE, side_in_folder, side_in_text, stem
 
 _DESCRIPTIONS = (
     *("SeriesDescription", "StudyDescription", "ProtocolName", "BodyPartExamined"),

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from monai_siamgap.anatomy.examining import Sighting
+from monai_siamgap.anatomy.examining import Detection
 from monai_siamgap.anatomy.locator import KneeLocator
+from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
 from monai_siamgap.radiographs.reading import read_named
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.parallel import in_order
 
 logger = logging.getLogger(__name__)
 
@@ -51,11 +51,11 @@ def write_non_crops(found: Sequence[tuple[Path, str]], folder: Path) -> None:
 
 
 def _non_crops(files: Sequence[Path], locator: KneeLocator) -> Iterator[tuple[Path, str]]:
-    def glance(file: Path) -> Sighting:
+    def glance(file: Path) -> Detection:
         return locator.glance(read_named(file))
 
-    sightings = tqdm(in_order(glance, files), "Checking crops", len(files), leave=False, disable=None)
-    for file, seen in zip(files, sightings, strict=True):
+    detections = tqdm(in_order(glance, files), "Checking crops", len(files), leave=False, disable=None)
+    for file, seen in zip(files, detections, strict=True):
         if not seen.is_joint:
             yield file, "no upright frontal knee fills the image"
         elif seen.is_replaced:

@@ -12,9 +12,9 @@ from monai.data import Dataset
 from monai.utils import convert_to_numpy
 from tqdm import tqdm
 
+from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.datasets.digests import Digests, digests_of
 from monai_siamgap.radiographs.reading import read_named
-from monai_siamgap.runtime.parallel import in_order
 from monai_siamgap.transforms import CROP_SIZE
 
 
@@ -22,7 +22,7 @@ class CropDataset(Dataset):
     """Labelled knees whose standard crops stand in one tensor, so that a batch is one indexing operation.
 
     Args:
-        data: records with ``image`` and ``label``, as :meth:`Cohort.records` gives them.
+        data: records with ``image`` and ``label``, as :meth:`LabelledDataset.records` gives them.
         transform: takes a record to one whose ``image`` is the standard crop.
         cache_dir: keep the crops (89 kB each) in a temporary file in this folder, for a dataset beyond RAM.
     """

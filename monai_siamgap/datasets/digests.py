@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from monai_siamgap.radiographs.polarity import is_negative
 from monai_siamgap.transforms.crop import to_standard
+from monai_siamgap.transforms.polarity import is_negative
 
 
 class Digests(NamedTuple):

@@ -9,17 +9,17 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from monai_siamgap.datasets.layouts import SPLITS, Knee, require_one_patient_a_name, split_of
-from monai_siamgap.datasets.matching import Labels, Match
-from monai_siamgap.datasets.pairing import Candidate, pair
+from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.compute.devices import choose_device
 from monai_siamgap.datasets.splits import split_knees
-from monai_siamgap.datasets.tables import Row, read_labels
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty, walk, write_csv
 from monai_siamgap.inference.finder import KneeFinder
+from monai_siamgap.labels.layouts import SPLITS, LabelledCrop, require_one_patient_a_name, split_of
+from monai_siamgap.labels.matching import Labels, Match
+from monai_siamgap.labels.pairing import Candidate, pair
+from monai_siamgap.labels.tables import Row, read_labels
 from monai_siamgap.radiographs.reading import is_image
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.devices import choose_device
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None) 
 
 
 def write_tables(
-    output: Path, knees: list[Knee], origins: dict[Path, tuple[str, ...]], left_out: list[tuple[str, str]]
+    output: Path, knees: list[LabelledCrop], origins: dict[Path, tuple[str, ...]], left_out: list[tuple[str, str]]
 ) -> None:
     """Write a dataset's two tables and sum it up. ``origins`` has each crop's side, source, date and visit."""
     write_csv(output / "unmatched.csv", ["what", "why"], left_out)
@@ -85,11 +85,11 @@ class _Preparation:
         self._matches = {path: match for path, match in matches.items() if match.named}
         require_one_patient_a_name({path: match.patient for path, match in self._matches.items() if match.rows})
         self.origins: dict[Path, tuple[str, ...]] = {}
-        self.identical: list[list[Knee]] = []
+        self.identical: list[list[LabelledCrop]] = []
         self._unmatched = [(str(path), match.why) for path, match in matches.items() if not match.named]
         self._used: set[str] = set()
 
-    def cut_knees(self, folder: Path) -> list[Knee]:
+    def cut_knees(self, folder: Path) -> list[LabelledCrop]:
         """Save the crop of each knee that has one row, which fits no other knee."""
         folder.mkdir(parents=True)
         pairs, left_out = pair(self._candidates(folder))
@@ -98,7 +98,7 @@ class _Preparation:
         for found, rows in pairs:
             row = rows[0]
             assert row.grade is not None
-            knee = Knee(found.crop, row.grade, row["patient"] or found.match.patient, split_of(row))
+            knee = LabelledCrop(found.crop, row.grade, row["patient"] or found.match.patient, split_of(row))
             self.origins[knee.path] = (found.side or row.side, found.file, _date(row, found.match), row["visit"])
             self._used.update(row.where for row in rows)
             by_image[hashlib.sha256(knee.path.read_bytes()).digest()].append(knee)
@@ -128,7 +128,7 @@ class _Preparation:
                     saved += 1
         return candidates
 
-    def _in_one_split(self, copies: list[Knee]) -> list[Knee]:
+    def _in_one_split(self, copies: list[LabelledCrop]) -> list[LabelledCrop]:
         """Of identical images that the table puts in several splits, those of the first: the others would leak."""
         first = min(copies, key=lambda knee: (*SPLITS, "").index(knee.split))
         leaking = [knee for knee in copies if knee.split not in (first.split, "")]

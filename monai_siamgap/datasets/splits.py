@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from monai_siamgap.datasets.layouts import Knee
 from monai_siamgap.errors import UserError
+from monai_siamgap.labels.layouts import LabelledCrop
 
 _PAPER_SHARES = {"train": 7, "val": 1, "test": 2}
 
 
 def split_knees(
-    knees: list[Knee], earlier: Mapping[str, str] | None = None, together: Iterable[Sequence[Knee]] = ()
-) -> list[Knee]:
+    knees: list[LabelledCrop], earlier: Mapping[str, str] | None = None, together: Iterable[Sequence[LabelledCrop]] = ()
+) -> list[LabelledCrop]:
     """Give every knee a split.
 
     A dataset's own splits stand; if it has no validation split, an eighth of its training patients become one.
@@ -34,7 +34,7 @@ def split_knees(
     given = {knee.split for knee in knees}
     if given == {""}:
         return _deal(knees, _PAPER_SHARES, earlier or {}, groups)
-    first: dict[str, Knee] = {}
+    first: dict[str, LabelledCrop] = {}
     for knee in knees:
         if not knee.split:
             raise UserError(f"{knee.path} has no split, but other knees have")
@@ -52,7 +52,7 @@ def split_knees(
     ]
 
 
-def fold_knees(knees: list[Knee], folds: int, fold: int) -> list[Knee]:
+def fold_knees(knees: list[LabelledCrop], folds: int, fold: int) -> list[LabelledCrop]:
     """Make one of ``folds`` shares of the patients the validation split, and the others the training split.
 
     A dataset's own test split stays out. Fold 0 is fold ``folds``, so that either way of counting covers them all.
@@ -67,7 +67,7 @@ def fold_knees(knees: list[Knee], folds: int, fold: int) -> list[Knee]:
     return folded + [knee for knee in knees if knee.split == "test"]
 
 
-def _groups(knees: list[Knee], together: Iterable[Sequence[Knee]]) -> dict[str, str]:
+def _groups(knees: list[LabelledCrop], together: Iterable[Sequence[LabelledCrop]]) -> dict[str, str]:
     """For each patient, the first of those with whom they must share a split."""
     joined = DisjointSet(knee.patient_key for knee in knees)
     for first, *others in together:
@@ -76,7 +76,9 @@ def _groups(knees: list[Knee], together: Iterable[Sequence[Knee]]) -> dict[str, 
     return {patient: min(group) for group in joined.subsets() for patient in group}
 
 
-def _deal(knees: list[Knee], shares: dict[str, int], earlier: Mapping[str, str], groups: dict[str, str]) -> list[Knee]:
+def _deal(
+    knees: list[LabelledCrop], shares: dict[str, int], earlier: Mapping[str, str], groups: dict[str, str]
+) -> list[LabelledCrop]:
     """Deal patients in a fixed shuffled order, each to the split that is furthest short of its share of their grades.
 
     scikit-learn's StratifiedGroupKFold does likewise, but only for equal folds, and may change between versions.

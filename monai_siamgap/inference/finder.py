@@ -6,15 +6,15 @@ from pathlib import Path
 
 import torch
 
-from monai_siamgap.anatomy.examining import Sighting
+from monai_siamgap.anatomy.examining import Detection
 from monai_siamgap.anatomy.locator import KneeLocator, Location, are_level
 from monai_siamgap.anatomy.sides import Leg, is_tagged_bilateral, knee_sides
+from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.compute.devices import device_lock
+from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.finding import FilmResult, Finding
 from monai_siamgap.radiographs import Radiograph, read_radiograph
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.devices import turn_on
-from monai_siamgap.runtime.parallel import in_order
 from monai_siamgap.transforms import CROP_SIZE
 
 MIN_KNEE_PIXELS = 96
@@ -44,21 +44,21 @@ class KneeFinder:
     def __init__(self, bundle: Bundle, device: str = "cpu", locate: bool = True) -> None:
         self._locator, self._device, self._locate = KneeLocator(bundle.locator_weights, device), device, locate
 
-    def __call__(self, file: File) -> Reading:
+    def __call__(self, file: File) -> FilmResult:
         """One file's reading. A finding has either pixels or a refusal."""
         name = os.fspath(file)
         try:
             film = read_radiograph(file)
         except Refusal as refusal:  # a copy, since its traceback holds the file's pixels
-            return Reading(Path(file), None, [Finding(name, Refusal(*refusal.args))])
-        with turn_on(self._device):
-            location = self._locator(film) if self._locate else Location(film, [Sighting(film.frame)])
+            return FilmResult(Path(file), None, [Finding(name, Refusal(*refusal.args))])
+        with device_lock(self._device):
+            location = self._locator(film) if self._locate else Location(film, [Detection(film.frame)])
             findings = _findings(name, location)
             if not self._locate:  # the look only tells medial from lateral
                 findings[0].fibula = self._locator.glance(film).fibula
-        return Reading(Path(file), location.film, findings)
+        return FilmResult(Path(file), location.film, findings)
 
-    def read(self, files: Iterable[File]) -> Iterator[Reading]:
+    def read(self, files: Iterable[File]) -> Iterator[FilmResult]:
         """Each file's reading, in order, from all cores."""
         return in_order(self, files)
 
@@ -69,7 +69,7 @@ def _findings(file: str, location: Location) -> list[Finding]:
     if not found:
         return [Finding(file, _refusal(ReasonCode.NO_KNEE))]
     side_by_side = len(found) == 2 and are_level(found[0].box, found[1].box)
-    knees: list[Sighting | None] = list(found)
+    knees: list[Detection | None] = list(found)
     if len(found) == 1 and (second_leg or is_tagged_bilateral(film)):
         # A leg that only the tag tells of stands opposite the fibula.
         place = second_leg or {"left": "right", "right": "left"}.get(found[0].fibula, "")
@@ -87,7 +87,7 @@ def _findings(file: str, location: Location) -> list[Finding]:
     return findings
 
 
-def _obstacle(film: Radiograph, knee: Sighting | None) -> ReasonCode | None:
+def _obstacle(film: Radiograph, knee: Detection | None) -> ReasonCode | None:
     if knee is None:
         return ReasonCode.SECOND_KNEE
     if knee.box.part(*_JOINT).share_in(film.frame) < 0.95:
@@ -101,7 +101,7 @@ def _refusal(code: ReasonCode) -> Refusal:
     return Refusal(code, _REASONS[code])
 
 
-def _cut(film: Radiograph, knee: Sighting) -> torch.Tensor:
+def _cut(film: Radiograph, knee: Detection) -> torch.Tensor:
     frame, pixels = film.frame, film.frame.of(film.pixels)
     if knee.box == frame:
         return torch.from_numpy(pixels)[None]

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS, JointSpace
 from monai_siamgap.errors import Refusal
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS, JointSpace
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.borders import inside_borders
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.records.boxes import Box
 from monai_siamgap.transforms import StandardizeCrop
 
 COLUMNS = (
@@ -98,7 +98,7 @@ class Finding:
 
 
 @dataclass
-class Reading:
+class FilmResult:
     """A file, its radiograph if it could be read, and its findings: at least one."""
 
     path: Path

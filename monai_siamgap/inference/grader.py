@@ -8,16 +8,16 @@ from pathlib import Path
 
 import torch
 
-from monai_siamgap.anatomy.joint_space import JointSpace
-from monai_siamgap.anatomy.outliner import Outliner
+from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.compute.devices import choose_device, device_lock
+from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.finder import File, KneeFinder
-from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.finding import FilmResult, Finding
 from monai_siamgap.inference.gradcam import Explanation, KneeGradCAM
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.devices import choose_device, turn_on
-from monai_siamgap.runtime.parallel import in_order
-from monai_siamgap.runtime.pipeline import Pipeline
+from monai_siamgap.inference.pipeline import Pipeline
+from monai_siamgap.measurements.joint_space import JointSpace
+from monai_siamgap.measurements.outliner import Outliner
 
 _SMALL_FILES, _SMALL_BYTES = 6, 200_000
 
@@ -61,7 +61,7 @@ class Grader:
         """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
         return self._read([file], explain)[0].findings
 
-    def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[Reading]:
+    def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[FilmResult]:
         """Each file's reading, in order, from all cores. Only a few images for each core are in memory at a time."""
         batches = in_batches([files] if isinstance(files, str | os.PathLike) else files)
         for readings in in_order(partial(self._read, explain=explain), batches):
@@ -69,17 +69,17 @@ class Grader:
 
     def grade(self, findings: Sequence[Finding]) -> None:
         """Give probabilities to findings whose ``pixels`` were cut elsewhere, such as from a reader's box."""
-        with turn_on(self.device):
+        with device_lock(self.device):
             self._grade(findings, explain=False)
 
-    def _read(self, files: Sequence[File], explain: bool) -> list[Reading]:
+    def _read(self, files: Sequence[File], explain: bool) -> list[FilmResult]:
         readings = list(map(self._finder, files))
-        with turn_on(self.device):
+        with device_lock(self.device):
             self._grade([finding for reading in readings for finding in reading.findings], explain)
             self._measure(readings)
         return readings
 
-    def _measure(self, readings: Sequence[Reading]) -> None:
+    def _measure(self, readings: Sequence[FilmResult]) -> None:
         knees = [(it, reading.film) for reading in readings for it in reading.findings if it.probabilities]
         crops = [finding.crop for finding, _ in knees if finding.crop is not None]
         for (finding, film), outline in zip(knees, self._outliner(torch.stack(crops)) if knees else [], strict=True):

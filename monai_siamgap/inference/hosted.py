@@ -10,9 +10,9 @@ from monai.config import KeysCollection
 from monai.inferers import Inferer
 from monai.transforms import MapTransform
 
+from monai_siamgap.bundles.bundle import Bundle
 from monai_siamgap.errors import UserError
 from monai_siamgap.inference.finder import File, KneeFinder
-from monai_siamgap.runtime.bundles import Bundle
 
 
 class LocateKneed(MapTransform):

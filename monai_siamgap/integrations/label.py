@@ -20,15 +20,15 @@ from monailabel.interfaces.tasks.train import TrainTask
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, __version__
-from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.inference.drawing import film_heat, film_joint_space
-from monai_siamgap.inference.finding import Reading, lead
-from monai_siamgap.inference.results.identity import stamp_of
-from monai_siamgap.inference.writers.width_remarks import remarks, spacing_source
+from monai_siamgap.inference.finding import FilmResult, lead
+from monai_siamgap.outputs.drawing import film_heat, film_joint_space
+from monai_siamgap.outputs.width_remarks import remarks, spacing_source
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
 from monai_siamgap.radiographs.tags import pixel_spacing
+from monai_siamgap.records.ids import patient_of
+from monai_siamgap.results.identity import stamp_of
 from monai_siamgap.workflow import run_config
 
 
@@ -43,7 +43,7 @@ class Grade(InferTask):
     def is_valid(self) -> bool:
         return True
 
-    def read(self, file: str, explain: bool = False) -> Reading:
+    def read(self, file: str, explain: bool = False) -> FilmResult:
         return next(self._grader.read([file], explain))
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
@@ -65,7 +65,7 @@ class SegmentJointSpace(InferTask):
 
 
 def _answer(
-    reading: Reading, bundle: Bundle, draw: Callable[[Reading], np.ndarray]
+    reading: FilmResult, bundle: Bundle, draw: Callable[[FilmResult], np.ndarray]
 ) -> tuple[str | None, dict[str, Any]]:
     """An NRRD of what is drawn on the upright film, on the stored one's grid, if a knee is graded; and the JSON."""
     knees = [
@@ -84,7 +84,7 @@ def _answer(
     return file.name, answer
 
 
-def read_label(file: str, reading: Reading) -> dict[str, Any]:
+def read_label(file: str, reading: FilmResult) -> dict[str, Any]:
     """A reader's label, ``{"grades": [2, null], "patient": "optional"}``, checked against the film's knees."""
     try:
         label = json.loads(Path(file).read_bytes())

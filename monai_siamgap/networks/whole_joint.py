@@ -6,7 +6,7 @@ from torch import nn
 
 from monai_siamgap.networks.grading import GradingNet
 from monai_siamgap.networks.trunks import efficientnet
-from monai_siamgap.radiographs.pixels import normalize
+from monai_siamgap.transforms.pixels import normalize
 
 
 class WholeJointNet(GradingNet):

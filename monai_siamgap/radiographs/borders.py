@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.records.boxes import Box
 
 _TOLERANCES = (0, 0.04, 0.04)  # of the range of grey: an exact border, a lossy one, and a second one within
 _SAMPLES = 128  # along a line

@@ -13,10 +13,10 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import UID
 
+from monai_siamgap.compute.parallel import cores
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.radiograph import check_size
 from monai_siamgap.radiographs.tags import number, text
-from monai_siamgap.runtime.parallel import cores
 
 _ROOT = "1.2.840.10008.1.2"
 _BIG_ENDIAN, _RLE = f"{_ROOT}.2", f"{_ROOT}.5"

@@ -7,13 +7,13 @@ import pydicom
 from pydicom import Dataset
 
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.decoding import stored_values
 from monai_siamgap.radiographs.greyscale import to_presentation
 from monai_siamgap.radiographs.orientation import Orientation, require_frontal
 from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size
 from monai_siamgap.radiographs.shutters import hidden_pixels
 from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, spacing_tag, text
+from monai_siamgap.records.boxes import Box
 
 PRODUCT = "monai-siamgap"
 """The model name in the DICOM results that this package writes."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.borders import inside_borders
-from monai_siamgap.radiographs.boxes import Box
 from monai_siamgap.radiographs.tags import is_default_spacing
+from monai_siamgap.records.boxes import Box
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_siamgap.datasets.readers import is_consensus
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.study.prevalence import FEWEST_READINGS
-from monai_siamgap.training.intervals import estimate, interval, proportion_limits, widened
+from monai_siamgap.labels.readers import is_consensus
+from monai_siamgap.stats.intervals import estimate, interval, proportion_limits, widened
+from monai_siamgap.stats.prevalence import FEWEST_READINGS
 from monai_siamgap.training.metrics import RESAMPLES
 
 _SIZE = len(KL_GRADES)

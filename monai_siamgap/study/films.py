@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from monai_siamgap.inference.results.format_1 import looks_the_same
-from monai_siamgap.inference.results.identity import content_of, stamp_of
-from monai_siamgap.inference.results.journal import Entry
+from monai_siamgap.results.format_1 import looks_the_same
+from monai_siamgap.results.identity import content_of, stamp_of
+from monai_siamgap.results.journal import Entry
 
 
 def film_of(entry: Entry, results: Path) -> Path | None:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
-from monai_siamgap.datasets.film_tags import TIME_TAGS
-from monai_siamgap.datasets.readers import verdict_that_counts
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.labels.readers import verdict_that_counts
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.radiographs.film_tags import TIME_TAGS
 from monai_siamgap.study.loading import Study
 from monai_siamgap.study.observations import Observation
 from monai_siamgap.study.origins import OWN_PATIENT

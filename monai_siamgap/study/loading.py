@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from monai_siamgap.anatomy.names import side_in_text, stem
-from monai_siamgap.datasets.film_tags import SIDE_TAGS
-from monai_siamgap.datasets.layouts import find_knees
-from monai_siamgap.datasets.tables import Row, read_labels
 from monai_siamgap.errors import UserError
-from monai_siamgap.inference.results.folder import FINISHED, JOURNAL
-from monai_siamgap.inference.results.journal import read_journal
+from monai_siamgap.labels.layouts import find_knees
+from monai_siamgap.labels.readings import read_readings
+from monai_siamgap.labels.tables import Row, read_labels
+from monai_siamgap.radiographs.film_tags import SIDE_TAGS
+from monai_siamgap.records.names import side_in_text, stem
+from monai_siamgap.results.journal import read_journal
+from monai_siamgap.results.layout import FINISHED, JOURNAL
 from monai_siamgap.study.observations import Film, Observation
 from monai_siamgap.study.origins import current_tags, trace_films
-from monai_siamgap.study.readings import read_readings
 from monai_siamgap.study.sides import settle_sides
 from monai_siamgap.study.timeline import name_visits
 from monai_siamgap.study.verdicts import add_labels, add_readings, results_of_readings

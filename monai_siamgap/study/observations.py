@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from monai_siamgap.datasets.tables import Row
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.inference.results.journal import Entry
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.labels.tables import Row
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.results.journal import Entry
 
 _RULED_OUT = {ReasonCode.VIEW, ReasonCode.MODALITY, ReasonCode.OWN_RESULT}
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from monai_siamgap.anatomy.names import stem
-from monai_siamgap.datasets.film_tags import film_tags, journal_note, pseudonym, tagged_patient
-from monai_siamgap.datasets.ids import OAI_ID, identity
-from monai_siamgap.datasets.layouts import require_one_patient_a_name
-from monai_siamgap.datasets.matching import Labels
-from monai_siamgap.datasets.tables import Row
-from monai_siamgap.datasets.visits import Visit, tagged_date, visit_label
-from monai_siamgap.inference.results.identity import key_of
-from monai_siamgap.inference.results.journal import Entry
+from monai_siamgap.labels.layouts import require_one_patient_a_name
+from monai_siamgap.labels.matching import Labels
+from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.visits import Visit, tagged_date, visit_label
+from monai_siamgap.radiographs.film_tags import film_tags, journal_note, pseudonym, tagged_patient
+from monai_siamgap.records.ids import OAI_ID, identity
+from monai_siamgap.records.names import stem
+from monai_siamgap.results.identity import key_of
+from monai_siamgap.results.journal import Entry
 from monai_siamgap.study.films import film_of
 from monai_siamgap.study.observations import Film
 

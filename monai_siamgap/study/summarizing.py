@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from monai_siamgap import __version__
+from monai_siamgap.bundles.bundle import FORMAT, Bundle
 from monai_siamgap.files import require_empty, write_json
-from monai_siamgap.inference.results.summary import listed_not_images
-from monai_siamgap.runtime.bundles import FORMAT, Bundle
+from monai_siamgap.prediction.summary import listed_not_images
+from monai_siamgap.stats.prevalence import Sample
 from monai_siamgap.study.agreement import agreement
 from monai_siamgap.study.knee_table import BY_GRADE, knee_table, write_knees
 from monai_siamgap.study.loading import Study, open_study
 from monai_siamgap.study.origins import OWN_PATIENT
-from monai_siamgap.study.prevalence import Sample
 from monai_siamgap.study.sides import IN_DOUBT
 from monai_siamgap.study.summary_page import write_page
 from monai_siamgap.study.widths import width_change

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
-from monai_siamgap.datasets.tables import Row
-from monai_siamgap.datasets.visits import visit_key
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.inference.results.folder import JOURNAL, READINGS
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.labels.readings import ReaderGrade
+from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.visits import visit_key
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.results.layout import JOURNAL, READINGS
 from monai_siamgap.study.films import digest_of
 from monai_siamgap.study.observations import Film, Observation
-from monai_siamgap.study.readings import ReaderGrade
 
 TABLE_READER = "label table"
 Observations = dict[Film, list[Observation]]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.stats.intervals import estimate
 from monai_siamgap.study.observations import Observation
-from monai_siamgap.training.intervals import estimate
 
 WIDTH_COLUMNS = (*JSW_COLUMNS, *(f"{name}_change" for name in JSW_COLUMNS), "spacing_source")
 """Of ``knees.csv``."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from monai_siamgap.study.prevalence import FEWEST_READINGS, Estimate
+from monai_siamgap.stats.prevalence import FEWEST_READINGS, Estimate
 
 
 def percent(it: Estimate) -> str:

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from monai_siamgap.datasets.ids import patient_of
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell
+from monai_siamgap.records.ids import patient_of
 from monai_siamgap.training.metrics import Predictions
 
 _FEW_PATIENTS = 30
 
 
 class Evaluation(NamedTuple):
-    """A record for each knee, as :meth:`Cohort.records` gives them, with its ``probabilities`` of the ``grades``."""
+    """A record for each knee, as the dataset gives them, with its ``probabilities`` of the ``grades``."""
 
     records: list[dict[str, Any]]
     grades: list[int]

@@ -6,11 +6,11 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
+from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.bundles.configs import Config, class_name, leaves, standalone
+from monai_siamgap.bundles.overrides import PATHS
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
-from monai_siamgap.runtime.bundles import Bundle
-from monai_siamgap.runtime.configs import Config, class_name, leaves, standalone
-from monai_siamgap.runtime.overrides import PATHS
 
 # These say where a run happens and what watches it, and not what it computes.
 _NOT_SETTINGS = re.compile(

@@ -10,12 +10,12 @@ from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 from torch import nn
 
+from monai_siamgap.bundles.bundle import open_bundles
 from monai_siamgap.datasets import ShuffledBatches
 from monai_siamgap.errors import UserError
+from monai_siamgap.inference.pipeline import Pipeline
 from monai_siamgap.networks import SiameseGAPNet
 from monai_siamgap.networks.weights import fold_batch_norm
-from monai_siamgap.runtime.bundles import open_bundles
-from monai_siamgap.runtime.pipeline import Pipeline
 
 _COMPONENTS = 64
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from ignite.distributed import get_rank
 
-from monai_siamgap.datasets import Cohort, CropDataset, checking
+from monai_siamgap.datasets import CropDataset, LabelledDataset, checking
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv, write_json
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.runtime.pipeline import Pipeline
+from monai_siamgap.inference.pipeline import Pipeline
 from monai_siamgap.training.collecting import collect_predictions
 from monai_siamgap.training.metrics import Predictions
 from monai_siamgap.training.plots import save_plots
@@ -28,7 +28,7 @@ def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> Non
 
 
 def evaluate(
-    evaluator: Any, pipeline: Pipeline, cohort: Cohort, split: str, output_dir: str, check_crops: bool
+    evaluator: Any, pipeline: Pipeline, cohort: LabelledDataset, split: str, output_dir: str, check_crops: bool
 ) -> dict[str, Any]:
     """Run an evaluator of a pipeline on a split of a cohort, and write what it found into a folder."""
     bundle = pipeline.bundle

@@ -11,10 +11,10 @@ import monai
 import numpy as np
 import torch
 
+from monai_siamgap.bundles.bundle import FORMAT, Bundle, open_bundles
+from monai_siamgap.bundles.configs import write_config
 from monai_siamgap.files import write_json
 from monai_siamgap.networks import GradingNet
-from monai_siamgap.runtime.bundles import FORMAT, Bundle, open_bundles
-from monai_siamgap.runtime.configs import write_config
 from monai_siamgap.training.run import Run
 from monai_siamgap.transforms import CROP_SIZE
 

@@ -12,9 +12,9 @@ from scipy.special import expit, log_softmax, softmax
 from scipy.stats import rankdata
 from sklearn.model_selection import GroupKFold
 
-from monai_siamgap.datasets.ids import identity
 from monai_siamgap.networks.grading import with_slips
-from monai_siamgap.training.intervals import estimate, interval, proportion_limits, widened
+from monai_siamgap.records.ids import identity
+from monai_siamgap.stats.intervals import estimate, interval, proportion_limits, widened
 
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
@@ -75,7 +75,7 @@ class Predictions:
 
     @classmethod
     def of(cls, logits: torch.Tensor, records: Sequence[dict[str, Any]], grades: list[int]) -> Self:
-        """From a network's output and the records that :meth:`Cohort.records` gave."""
+        """From a network's output and the records that :meth:`LabelledDataset.records` gave."""
         patients = np.unique([identity(record["patient"]) for record in records], return_inverse=True)[1]
         return cls(logits.double().numpy(), np.array([record["label"] for record in records]), patients, grades)
 

@@ -11,14 +11,14 @@ from ignite.distributed import get_rank, get_world_size
 from ignite.engine import Engine
 from monai.bundle import ConfigParser
 
-from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.bundles.bundle import FORMAT
+from monai_siamgap.bundles.migration import upgrade_settings
+from monai_siamgap.compute.devices import keep_freed_memory
+from monai_siamgap.compute.distributed import gather
+from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.checking import check_crops, write_non_crops
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, lock, require_empty, write_json
-from monai_siamgap.runtime.bundles import FORMAT
-from monai_siamgap.runtime.devices import keep_freed_memory
-from monai_siamgap.runtime.distributed import gather
-from monai_siamgap.runtime.migration import upgrade_settings
 from monai_siamgap.training.definition import Definition
 from monai_siamgap.training.evaluation import refuse_seen
 
@@ -43,7 +43,7 @@ class Run:
         self,
         output_dir: str,
         parser: ConfigParser,
-        cohort: Cohort,
+        cohort: LabelledDataset,
         train: CropDataset,
         val: CropDataset,
         check_crops: bool,

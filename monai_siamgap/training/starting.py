@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from monai_siamgap.bundles.bundle import Bundle, open_bundles
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.pretrained import load_first
-from monai_siamgap.runtime.bundles import Bundle, open_bundles
 
 
 def starting_network(

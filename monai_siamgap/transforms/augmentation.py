@@ -7,10 +7,10 @@ from functools import reduce
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.radiographs.pixels import normalize, resize
 from monai_siamgap.transforms.crop import CROP_SIZE
 from monai_siamgap.transforms.jpeg import compress
 from monai_siamgap.transforms.patches import cut
+from monai_siamgap.transforms.pixels import normalize, resize
 from monai_siamgap.transforms.randomness import Draws, RandBatchTransform
 
 _JOINT_HEIGHT = 0.1  # below the crop's centre, in half sides

@@ -11,9 +11,9 @@ from monai.utils import convert_to_numpy
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs.borders import inside_borders
-from monai_siamgap.radiographs.boxes import Box
-from monai_siamgap.radiographs.polarity import is_negative
 from monai_siamgap.radiographs.reading import read_named
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.polarity import is_negative
 
 CROP_SIZE = 299
 

@@ -8,8 +8,8 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform, Transform
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.radiographs.pixels import normalize
 from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.transforms.pixels import normalize
 
 PATCH_SIZE = 128
 _ROWS = slice(99, 99 + PATCH_SIZE)

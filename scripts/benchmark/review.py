@@ -14,11 +14,11 @@ from pathlib import Path
 from playwright.sync_api import Page, sync_playwright
 
 from monai_siamgap import predict
-from monai_siamgap.inference.results.folder import JOURNAL
-from monai_siamgap.inference.results.journal import Results, read_journal
-from monai_siamgap.inference.writers.report import write_report
-from monai_siamgap.study.review.server import listen, server_of
-from monai_siamgap.study.review.station import Station
+from monai_siamgap.app.server import listen, server_of
+from monai_siamgap.app.session import ReviewSession
+from monai_siamgap.outputs.report import write_report
+from monai_siamgap.results.journal import Results, read_journal
+from monai_siamgap.results.layout import JOURNAL
 from scripts.benchmark.inputs import Inputs
 
 STOPWATCH = """() => {
@@ -34,13 +34,13 @@ STOPWATCH = """() => {
 
 
 def time_keys(page: Page, folder: Path, knees: int, pause: float) -> None:
-    station, times = Station(folder, "benchmark", knees + 1), []
-    server = server_of(station)
+    session, times = ReviewSession(folder, "benchmark", knees + 1), []
+    server = server_of(session)
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        for _ in range(len(station) - 1):
+        for _ in range(len(session) - 1):
             page.wait_for_selector("#stage canvas")
             page.wait_for_timeout(1000 * pause)
             page.evaluate(STOPWATCH)

@@ -11,13 +11,13 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
 
 from monai_siamgap import Bundle
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
-from monai_siamgap.datasets.film_tags import journal_note
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS, probability_cells
 from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.inference.results.folder import FINISHED, JOURNAL
-from monai_siamgap.inference.results.identity import key_of, stamp_of
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.radiographs.film_tags import journal_note
+from monai_siamgap.results.identity import key_of, stamp_of
+from monai_siamgap.results.layout import FINISHED, JOURNAL
 from scripts.benchmark.inputs import Inputs
 from scripts.timing import SIAMGAP, run, seconds
 

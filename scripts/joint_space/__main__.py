@@ -11,13 +11,13 @@ from monai.transforms import Compose
 from tqdm import trange
 
 from monai_siamgap import Bundle
-from monai_siamgap.anatomy.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
-from monai_siamgap.anatomy.margins import CENTRES, Margins
-from monai_siamgap.anatomy.outliner import Outliner
-from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.compute.devices import cpu_has_bfloat16, keep_freed_memory
+from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.files import atomic
-from monai_siamgap.runtime.devices import cpu_has_bfloat16, keep_freed_memory
+from monai_siamgap.measurements.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
+from monai_siamgap.measurements.margins import CENTRES, Margins
+from monai_siamgap.measurements.outliner import Outliner
 from monai_siamgap.training.optimization import warm_up_and_decay
 from monai_siamgap.transforms import CROP_SIZE, LoadCropd, StandardizeCropd
 from scripts.joint_space.labels import agreed, distance
@@ -97,7 +97,7 @@ def main() -> None:
     keep_freed_memory()
     torch.manual_seed(0)
     left_out = {mask.stem[:-1] for mask in options.leave_out.iterdir()} if options.leave_out else set()
-    records = [it for it in Cohort(options.dataset).records("train") if it["image"].stem[:-1] not in left_out]
+    records = [it for it in LabelledDataset(options.dataset).records("train") if it["image"].stem[:-1] not in left_out]
     dataset = CropDataset(records, Compose([LoadCropd("image"), StandardizeCropd("image")]))
     crops, grades, network = dataset.crops[:, 0].numpy(), dataset.labels.numpy(), MarginNet().eval()
 

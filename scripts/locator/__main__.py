@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from monai_siamgap import Bundle
 from monai_siamgap.anatomy.locator_nets import NO_KNEE, LocatorNets
-from monai_siamgap.datasets import Cohort, CropDataset
+from monai_siamgap.compute.devices import cpu_has_bfloat16, keep_freed_memory
+from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.files import atomic
-from monai_siamgap.runtime.devices import cpu_has_bfloat16, keep_freed_memory
 from monai_siamgap.training.optimization import warm_up_and_decay
 from monai_siamgap.transforms import LoadCropd, StandardizeCropd
 from scripts.locator.scenes import Scenes, Studio
@@ -80,7 +80,7 @@ def main() -> None:
     keep_freed_memory()
     torch.manual_seed(0)
     read = Compose([LoadCropd("image"), StandardizeCropd("image")])
-    knees = CropDataset(Cohort(options.dataset).records("train"), read)
+    knees = CropDataset(LabelledDataset(options.dataset).records("train"), read)
     is_right = torch.tensor([record["image"].stem.endswith("R") for record in knees.data])
     studio = Studio(knees.crops, knees.labels, is_right, drawings=6000)
     nets = LocatorNets("timm/resnet18.tv_in1k")

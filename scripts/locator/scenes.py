@@ -17,7 +17,7 @@ from monai_siamgap.anatomy.locator_nets import (
     SCOUT_WINDOW,
     local_contrast,
 )
-from monai_siamgap.radiographs.pixels import normalize, resize
+from monai_siamgap.transforms.pixels import normalize, resize
 from scripts.locator.drawings import SIDE, hardware, implant, stranger
 
 BOX = EXAMINER_WINDOW[1]

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from monai_siamgap.anatomy.names import side_in_folder, side_in_text
 from monai_siamgap.anatomy.sides import Leg, knee_sides
 from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.records.names import side_in_folder, side_in_text
 from tests.support import dicom
 
 PIXELS = np.eye(64, dtype=np.uint8)

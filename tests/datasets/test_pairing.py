@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from monai_siamgap import UserError
-from monai_siamgap.datasets import Cohort, preparation
+from monai_siamgap.datasets import LabelledDataset, preparation
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.finding import FilmResult, Finding
 from tests.support import dicom, read_rows, save
 
 EARLY, LATE = {"StudyDate": "20190301"}, {"StudyDate": "20240229"}
@@ -40,7 +40,7 @@ def prepared(tmp_path, monkeypatch):
             pass
 
         def read(self, paths):
-            return [Reading(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]
+            return [FilmResult(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]
 
     def run(table, films):
         for name, film in films.items():
@@ -160,7 +160,7 @@ def test_identical_images_of_two_patients_share_a_split(prepared, tmp_path):
     rows = prepared(table, {f"P{n}.png": f"R={n // 2}" for n in range(40)})
     assert len({(int(row["patient"][1:]) // 2, row["split"]) for row in rows}) == 20
     assert {row["split"] for row in rows} == {"train", "val", "test"}
-    assert [knee.split for knee in Cohort(tmp_path / "data").knees] == [row["split"] for row in rows]
+    assert [knee.split for knee in LabelledDataset(tmp_path / "data").knees] == [row["split"] for row in rows]
 
 
 def test_a_held_out_copy_of_a_training_image_is_left_out(prepared, tmp_path):

@@ -6,7 +6,7 @@ from PIL import Image
 
 from monai_siamgap import UserError
 from monai_siamgap.cli import main
-from monai_siamgap.datasets import Cohort
+from monai_siamgap.datasets import LabelledDataset
 from monai_siamgap.datasets.preparation import prepare
 from monai_siamgap.transforms import StandardizeCrop
 from tests.support import dicom, grey, read_rows, save, two_knees
@@ -52,7 +52,7 @@ def test_a_plain_table_makes_a_dataset_that_trains_on_the_same_pixels(crops, tmp
         lines.append(f"{number // 2};{['Right', '2'][number % 2]};{crop.parent.name}")
     (tmp_path / "table.csv").write_text("\n".join(lines), "utf-8-sig")
     assert prepare(tmp_path / "films", tmp_path / "table.csv", tmp_path / "data") == []
-    knees = Cohort(tmp_path / "data").knees
+    knees = LabelledDataset(tmp_path / "data").knees
     assert [knee.grade for knee in knees] == [int(crop.parent.name) for crop in crops]
     assert len({(knee.patient, knee.split) for knee in knees}) == 5
     assert np.abs(StandardizeCrop()(grey(knees[0].path)).int() - StandardizeCrop()(grey(crops[1]))).float().mean() < 1

@@ -1,10 +1,10 @@
 import numpy as np
 
-from monai_siamgap.anatomy.joint_space import JointSpace
-from monai_siamgap.anatomy.margins import CENTRES, Margins
-from monai_siamgap.anatomy.outliner import Outline
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import Finding, Reading
+from monai_siamgap.inference.finding import FilmResult, Finding
+from monai_siamgap.measurements.joint_space import JointSpace
+from monai_siamgap.measurements.margins import CENTRES, Margins
+from monai_siamgap.measurements.outliner import Outline
 from monai_siamgap.radiographs import read_radiograph
 from tests.support import save
 
@@ -18,7 +18,7 @@ def with_a_missing_knee(grader, monkeypatch):
             missing = Finding(
                 it.findings[0].file, Refusal(ReasonCode.SECOND_KNEE, "it was not found"), "R", "DICOM tag"
             )
-            yield Reading(it.path, it.film, [missing, *it.findings])
+            yield FilmResult(it.path, it.film, [missing, *it.findings])
 
     monkeypatch.setattr(grader, "read", read_more)
     return grader
@@ -44,4 +44,4 @@ def planted_reading(dataset, folder, box=None, fibula="right"):
     film = read_radiograph(path := save(dataset, folder / "planted.dcm"))
     measured = JointSpace.measure(planted_margins(), film, box := box or film.frame, fibula)
     finding = Finding(str(path), probabilities=dict.fromkeys(range(5), 0.2), box=box, measured=measured)
-    return Reading(path, film, [finding])
+    return FilmResult(path, film, [finding])

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 from sklearn.datasets import load_sample_images
 
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.records.boxes import Box
 from scripts.measure_locator import Survey
 from tests.radiographs.formats import FORMATS
 from tests.support import dicom, grey, probabilities, rows_by, save, two_knees

@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
-from monai_siamgap.inference.drawing import film_joint_space
 from monai_siamgap.inference.finding import lead
-from monai_siamgap.inference.writers.width_remarks import REMARKS
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.outputs.drawing import film_joint_space
+from monai_siamgap.outputs.width_remarks import REMARKS
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
 pytestmark = pytest.mark.slow

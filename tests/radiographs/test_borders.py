@@ -11,8 +11,8 @@ from monai_siamgap import Bundle
 from monai_siamgap.datasets.digests import digests_of
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.radiographs.borders import inside_borders
-from monai_siamgap.radiographs.polarity import is_negative
 from monai_siamgap.transforms import StandardizeCrop
+from monai_siamgap.transforms.polarity import is_negative
 from tests.support import grey
 
 PIXELS = draw_phantom(2, np.random.default_rng(0)).pixels

@@ -20,7 +20,7 @@ from pydicom.tag import Tag
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs import Radiograph, read_radiograph
-from monai_siamgap.radiographs.boxes import Box
+from monai_siamgap.records.boxes import Box
 from tests.radiographs.formats import FORMATS, encoded, item
 from tests.support import dicom, needs, save
 

@@ -5,14 +5,14 @@ import json
 import numpy as np
 
 from monai_siamgap import Bundle
-from monai_siamgap.datasets.film_tags import film_tags, journal_note
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
 from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.inference.results.folder import FINISHED, JOURNAL
-from monai_siamgap.inference.results.identity import content_of, key_of
+from monai_siamgap.labels.readings import ReaderGrade, add_reading
+from monai_siamgap.radiographs.film_tags import film_tags, journal_note
+from monai_siamgap.results.identity import content_of, key_of
+from monai_siamgap.results.layout import FINISHED, JOURNAL
 from monai_siamgap.study.knee_table import knee_table
 from monai_siamgap.study.loading import open_study
-from monai_siamgap.study.readings import ReaderGrade, add_reading
 from tests.support import dicom, save
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from monai_siamgap import UserError
 from monai_siamgap.cli import main
-from monai_siamgap.datasets import Cohort
+from monai_siamgap.datasets import LabelledDataset
 from monai_siamgap.training.comparison import compare
 from tests.support import read_rows, train
 
@@ -19,14 +19,14 @@ def test_folds_keep_patients_whole_and_validate_each_once(phantoms, tmp_path):
     for index, path in enumerate(sorted(phantoms.glob("*/*/*"))):
         (tmp_path / path.parent.name).mkdir(exist_ok=True)
         shutil.copy(path, tmp_path / path.parent.name / f"{index // 2}_{'RL'[index % 2]}.png")
-    folds = [Cohort(tmp_path, folds=3, fold=fold) for fold in (1, 2, 3)]
+    folds = [LabelledDataset(tmp_path, folds=3, fold=fold) for fold in (1, 2, 3)]
     assert sorted(it["file"] for fold in folds for it in fold.records("val")) == sorted(
         it["file"] for it in folds[0].records("all")
     )
     for fold in folds:
         assert not {it["patient"] for it in fold.records("val")} & {it["patient"] for it in fold.records("train")}
-    assert Cohort(tmp_path, folds=3, fold=0).records("val") == folds[2].records("val")
-    assert Cohort(phantoms, folds=3, fold=1).records("test") == Cohort(phantoms).records("test")
+    assert LabelledDataset(tmp_path, folds=3, fold=0).records("val") == folds[2].records("val")
+    assert LabelledDataset(phantoms, folds=3, fold=1).records("test") == LabelledDataset(phantoms).records("test")
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import torch
 from ignite.engine import Events
 
 from monai_siamgap import Bundle, UserError
-from monai_siamgap.runtime.configs import read_config
+from monai_siamgap.bundles.configs import read_config
 from tests.support import CONFIGS, same_weights, train, weights_of
 from tests.training.test_training import tracked
 

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from monai_siamgap.training.intervals import proportion_limits
+from monai_siamgap.stats.intervals import proportion_limits
 from monai_siamgap.training.metrics import Predictions
 
 

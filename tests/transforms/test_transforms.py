@@ -9,7 +9,6 @@ from monai.transforms import Compose
 from PIL import Image
 
 from monai_siamgap.datasets.phantoms import draw_phantom
-from monai_siamgap.radiographs.polarity import is_negative
 from monai_siamgap.transforms import (
     CutPatchPair,
     CutPatchPaird,
@@ -22,6 +21,7 @@ from monai_siamgap.transforms import (
 )
 from monai_siamgap.transforms.jpeg import compress
 from monai_siamgap.transforms.patches import cut, paste
+from monai_siamgap.transforms.polarity import is_negative
 from tests.support import grey
 
 to_pair = Compose([StandardizeCrop(), CutPatchPair()])

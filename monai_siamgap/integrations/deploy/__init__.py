@@ -10,10 +10,10 @@ from monai.deploy.core.runtime_env import RuntimeEnv
 
 from monai_siamgap import Grader, UserError, __version__, predict
 from monai_siamgap.files import write_json
-from monai_siamgap.inference.results.folder import DEPLOY_RESULTS
-from monai_siamgap.inference.results.inputs import find_files
-from monai_siamgap.inference.results.journal import read_journal
+from monai_siamgap.prediction.inputs import find_files
 from monai_siamgap.radiographs.tags import is_dicom
+from monai_siamgap.results.journal import read_journal
+from monai_siamgap.results.layout import DEPLOY_RESULTS
 
 
 class DicomFilesOperator(Operator):

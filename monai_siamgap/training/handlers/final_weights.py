@@ -8,10 +8,10 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
+from monai_siamgap.bundles.bundle import open_bundles
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.weights import mean_weights
-from monai_siamgap.runtime.bundles import open_bundles
 from monai_siamgap.training.handlers.outcome import outcome
 from monai_siamgap.training.metrics import KNEES_TO_CALIBRATE
 from monai_siamgap.training.run import Run

@@ -21,10 +21,10 @@ from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
-from monai_siamgap.anatomy.joint_space import JSW_COLUMNS
 from monai_siamgap.errors import UserError
 from monai_siamgap.grades import PROBABILITY_COLUMNS
 from monai_siamgap.inference.finding import COLUMNS
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS
 from monai_siamgap.training.handlers.outcome import outcome
 from monai_siamgap.training.run import Run
 

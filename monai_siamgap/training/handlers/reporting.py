@@ -7,8 +7,8 @@ import torch
 from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
-from monai_siamgap.inference.drawing import contact_sheet, overlay
 from monai_siamgap.inference.gradcam import KneeGradCAM
+from monai_siamgap.outputs.drawing import contact_sheet, overlay
 from monai_siamgap.training.comparison import comparison_table, finished_folds, pool
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.export import export_bundle, inherited_digests

@@ -1,0 +1,1 @@
+"""``siamgap review``: the report as a page on which readers grade knees."""

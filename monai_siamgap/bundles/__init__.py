@@ -1,0 +1,1 @@
+"""Bundle folders, their configs, and the conversion of older ones."""

@@ -1,0 +1,1 @@
+"""``siamgap calibrate``: fitting a model to a site's readers."""

@@ -1,0 +1,69 @@
+"""Which knees must stay on one side of a split: a patient's, and copies of one image however they were saved."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter
+from scipy.sparse.csgraph import connected_components
+from tqdm import tqdm
+
+from monai_siamgap.errors import Refusal
+from monai_siamgap.radiographs import read_radiograph
+from monai_siamgap.records.ids import identity, patient_of
+from monai_siamgap.study.films import film_of
+from monai_siamgap.study.observations import Film, Observation
+from monai_siamgap.study.origins import OWN_PATIENT
+
+# Above any two patients' knees among 388 of the OAI's, and below nearly all altered copies among the external strips
+_SAME_IMAGE = 0.69
+_SIDE, _SHIFTS = 64, range(-2, 3)
+
+
+def related_groups(knees: Sequence[Observation], results: Path) -> tuple[np.ndarray, int]:
+    """A number for each knee that related knees share, and how many knees' films are gone and could not be compared."""
+    pictures = [_picture(knee, results) for knee in tqdm(knees, "Comparing images", leave=False, disable=None)]
+    related = alike(np.array([np.zeros((_SIDE, _SIDE), np.float32) if it is None else it for it in pictures]))
+    for names in (
+        [_patient(it.film) for it in knees],
+        [it.film.entry["digest"] or it.film.entry["key"] for it in knees],
+    ):
+        numbers = pd.factorize(np.array(names, object))[0]
+        related |= numbers[:, None] == numbers
+    return connected_components(related, directed=False)[1], sum(it is None for it in pictures)
+
+
+def alike(pictures: np.ndarray) -> np.ndarray:
+    """``[N, N]``: whether two knees ``[N, 64, 64]`` show the same detail around the joint, mirrored or not."""
+    detail = gaussian_filter(pictures, (0, 0.7, 0.7)) - gaussian_filter(pictures, (0, 1.5, 1.5))
+    # With equal contrast everywhere, the joint's strong edges, which all knees share, count no more than the rest.
+    detail /= np.sqrt(gaussian_filter(detail**2, (0, 2, 2)) + 1e-3 * detail.var((1, 2), keepdims=True) + 1e-12)
+    middle, found = _joint(detail, 0, 0), np.zeros((len(pictures),) * 2, bool)
+    for views, down, across in product((detail, detail[:, :, ::-1]), _SHIFTS, _SHIFTS):
+        found |= np.abs(middle @ _joint(views, down, across).T) > _SAME_IMAGE
+    return found | found.T
+
+
+def _joint(detail: np.ndarray, down: int, across: int) -> np.ndarray:
+    rows = detail[:, 18 + down : 50 + down, 6 + across : 58 + across].reshape(len(detail), -1)
+    rows = rows - rows.mean(1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+def _patient(film: Film) -> str:
+    """``ab12_left`` and ``ab12_right`` are no proof of one patient, but reason enough to keep them together."""
+    return (
+        f"{film.path.parent}/{identity(patient_of(film.path))}" if film.patient_source == OWN_PATIENT else film.patient
+    )
+
+
+def _picture(knee: Observation, results: Path) -> np.ndarray | None:
+    if knee.box and (path := film_of(knee.film.entry, results)):
+        with suppress(Refusal):
+            film = read_radiograph(path)
+            upright = film.turned(knee.film.entry.get("turns", film.turns) - film.turns)
+            return knee.box.cut(upright.pixels, _SIDE)[0].numpy()
+    return None

@@ -1,0 +1,102 @@
+"""A dataset folder as the bundle's configs use it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai_siamgap.datasets.splits import fold_knees, split_knees
+from monai_siamgap.errors import UserError
+from monai_siamgap.files import write_csv
+from monai_siamgap.grades import KL_GRADES, choose_grades
+from monai_siamgap.labels.layouts import SPLITS, LabelledCrop, find_knees
+from monai_siamgap.labels.tables import read_table
+from monai_siamgap.records.ids import identity
+
+SPLIT_FILE = "split.csv"
+
+
+class LabelledDataset:
+    """The labelled knees of a dataset, split by patient.
+
+    Args:
+        dataset_dir: a folder in one of the layouts of :func:`find_knees`. None gives no knees, so that MONAI can
+            check a config without data.
+        grades: the KL grades to use, which become classes 0, 1, ... Knees of other grades are left out.
+        earlier_run: a training run's folder. If the dataset has no split, patients keep that run's.
+        folds, fold: validate on one of so many folds of the patients.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | Path | None,
+        grades: Sequence[int] | str = KL_GRADES,
+        earlier_run: Path | None = None,
+        folds: int | None = None,
+        fold: int | None = None,
+    ) -> None:
+        if (folds is None) != (fold is None) or (fold or 0) > (folds or 0):
+            raise UserError("cross-validation takes both --folds N and --fold K, with K from 1 to N")
+        self._dataset_dir = dataset_dir
+        self.grades = choose_grades(grades)
+        earlier = {}
+        if earlier_run and (earlier_run / SPLIT_FILE).is_file():
+            rows = read_table(earlier_run / SPLIT_FILE, ["patient"])
+            earlier = {identity(row["patient"]): row["split"] for row in rows}
+        self.knees = [] if dataset_dir is None else find_knees(self.folder)
+        if self.knees:
+            self.knees = fold_knees(self.knees, folds, fold or 0) if folds else split_knees(self.knees, earlier)
+
+    @property
+    def folder(self) -> Path:
+        """The dataset's folder."""
+        if self._dataset_dir is None:
+            raise UserError("give the folder of labelled knee crops with --dataset_dir")
+        return Path(self._dataset_dir).expanduser()
+
+    @property
+    def num_classes(self) -> int:
+        """How many grades are in use."""
+        return len(self.grades)
+
+    def records(self, split: str) -> list[dict[str, Any]]:
+        """MONAI's data list for a split, or for ``all``: ``image``, ``label``, ``patient``, ``side`` and ``file``."""
+        return [
+            {
+                "image": knee.path,
+                "label": self.grades.index(knee.grade),
+                "patient": knee.patient,
+                "side": knee.side,
+                "file": self._name(knee),
+            }
+            for knee in self.knees
+            if split in (knee.split, "all") and knee.grade in self.grades
+        ]
+
+    def held_out(self, split: str | None) -> str:
+        """The split to evaluate: the one asked for, or else the test split if there is one, or else validation."""
+        split = split or ("test" if self.records("test") else "val")
+        if split not in (*SPLITS[1:], "all"):
+            raise UserError(f"split must be val, test or all, not {split!r}")
+        if not self.records(split):
+            raise UserError(f"{self.folder} has no knee of grades {self.grades} in its {split} split")
+        return split
+
+    def require_every_grade(self) -> None:
+        """Refuse a dataset that cannot train and validate each class."""
+        present = {(knee.split, knee.grade) for knee in self.knees}
+        for split in ("train", "val"):
+            for grade in self.grades:
+                if (split, grade) not in present:
+                    raise UserError(
+                        f"{self.folder} has no KL-{grade} knee in its {split} split; "
+                        "add knees of that grade, or leave it out with --grades (such as --grades 0,2)"
+                    )
+
+    def save_split(self, folder: Path) -> None:
+        """Write every knee's split as a label table."""
+        rows = [[self._name(knee), knee.grade, knee.patient, knee.split] for knee in self.knees]
+        write_csv(folder / SPLIT_FILE, ["file", "grade", "patient", "split"], rows)
+
+    def _name(self, knee: LabelledCrop) -> str:
+        return Path(os.path.relpath(knee.path, self.folder)).as_posix()

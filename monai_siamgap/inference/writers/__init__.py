@@ -1,1 +1,0 @@
-"""Findings as a table, a report and DICOM."""

@@ -1,0 +1,173 @@
+"""Which rows of a label table belong to which film."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.visits import Visit, visit_key, visit_label, without_visit
+from monai_siamgap.radiographs.film_tags import film_tags
+from monai_siamgap.records.ids import identity, patient_of
+from monai_siamgap.records.names import stem
+
+
+def _barcodes(row: Row) -> set[str]:
+    """The OAI names a film's folder by the last eight digits of its barcode."""
+    code = identity(row["barcode"])
+    return {code, identity(code[-8:])} if code else set()
+
+
+def _file_key(name: str) -> str:
+    """A path as it is compared: without its extension, which changes when films are converted."""
+    path = Path(name.replace("\\", "/"))
+    return identity((path.parent / stem(path)).as_posix()) if name else ""
+
+
+def _tails(name: str) -> set[str]:
+    """The ends of another machine's full path. One that exists here names that file alone."""
+    if not re.match(r"(\w:)?[/\\]", name) or os.path.lexists(name):
+        return set()
+    parts = _file_key(name).split("/")
+    return {"/".join(parts[start:]) for start in range(1, len(parts))}
+
+
+def _patient_names(relative: Path, tagged: str) -> list[str]:
+    """What may name a film's patient. Small numbers also count images and grades, so they come with conditions."""
+    folders, name = list(relative.parts[:-1]), stem(relative)
+    if identity(tagged) in map(identity, folders):
+        return [tagged]
+    if folders and re.fullmatch(r"0*\d{1,3}", name):
+        return [tagged, *folders]
+    if name[0].isdigit():
+        folders = [folder for folder in folders if not re.fullmatch(r"\d{1,3}", folder)]
+    # 2024-02-29_P1_R and P1_baseline/, but not the image number of 20240229_1
+    undated = [patient_of(Path(without_visit(it))) for it in (*folders, name) if without_visit(it) != it]
+    undated = [it for it in undated if not re.fullmatch(r"0*\d{0,3}", it)]
+    return [tagged, *folders, name, patient_of(relative), re.split(r"[ _]|-knee", name, flags=re.I)[0], *undated]
+
+
+@dataclass(frozen=True)
+class Match:
+    """What a table has for a film.
+
+    Attributes:
+        patient: the film's, as it was typed; empty if the table has no grade for it.
+        visit: what the film says of its visit.
+        named: the graded rows that name the film or its patient, of any visit.
+        rows: those of them that may be of the film's visit.
+        confirmed: the places of those that are shown to be.
+        why: what to say if there are no ``rows``.
+    """
+
+    patient: str
+    visit: Visit
+    named: list[Row]
+    rows: list[Row]
+    confirmed: set[str]
+    why: str
+
+
+class Labels:
+    """The rows of a table, looked up by file name, or else by barcode, patient or accession number.
+
+    Args:
+        rows: as the table has them.
+        with_ungraded: whether a row without a grade is matched too, for the patient and visit that it gives.
+
+    Raises:
+        UserError: if two rows give one knee different grades at one visit.
+    """
+
+    def __init__(self, rows: Iterable[Row], with_ungraded: bool = False) -> None:
+        rows = list(rows)  # one without a grade still shows that its patient had another visit
+        self.rows = [row for row in rows if row.grade is not None]
+        _refuse_conflicts(self.rows)
+        self._with_ungraded = with_ungraded
+        self._visit_labels = {visit_label(row["visit"]) for row in rows} - {""}
+        self._by: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            file = _file_key(row["file"])
+            for way, names in (
+                ("file", {file}),
+                ("tail", _tails(row["file"])),
+                ("barcode", _barcodes(row)),
+                ("patient", set() if file else {identity(row["patient"])}),
+                ("accession", set() if file else {identity(row["accession"])}),
+            ):
+                for name in names - {""}:
+                    self._by[way][name].append(row)
+
+    def for_film(
+        self, path: Path, folder: Path, tags: Mapping[str, str] | None = None, aliases: Sequence[str] = ()
+    ) -> Match:
+        """The rows of a film below a folder, given its tags if they are at hand, and further spellings of its path."""
+        relative, tags = path.relative_to(folder), film_tags(path) if tags is None else tags
+        found, is_certain = self._look_up(path, folder, tags, aliases)
+        named = [row for row in found if self._with_ungraded or row.grade is not None]
+        patient = named[0]["patient"] or tags.get("PatientID", "").strip() or patient_of(path) if named else ""
+        visit = Visit.of(relative.parent / stem(relative), tags, patient)
+        verdicts = [visit.fits(row, self._visit_labels) for row in named]
+        has_one_visit = len({visit_key(row) for row in found}) == 1
+        if is_certain and not any(verdicts):
+            verdicts = [True] * len(named)
+        confirmed = {row.where for row, fits in zip(named, verdicts, strict=True) if fits}
+        rows = [row for row, fits in zip(named, verdicts, strict=True) if fits or (fits is None and has_one_visit)]
+        if not named:
+            why = "no graded row fits, or several patients' do"
+        elif None in verdicts:
+            why = "the table has several visits, and the film does not say which it is of; put its date in its name"
+        else:
+            why = "no graded row has this film's date, visit or accession number"
+        return Match(patient, visit, named, rows, confirmed, why)
+
+    def _look_up(
+        self, path: Path, folder: Path, tags: Mapping[str, str], aliases: Sequence[str]
+    ) -> tuple[list[Row], bool]:
+        """The rows that name a film or its patient, and whether they can mean no other visit's film."""
+        relative, accession = path.relative_to(folder), tags.get("AccessionNumber", "")
+        in_path = [*relative.parts[:-1], stem(relative), *re.split(r"[ _/]", relative.with_name(stem(path)).as_posix())]
+        candidates: list[tuple[str, bool, Callable[[], Iterable[str]]]] = [
+            ("file", True, lambda: (_file_key(str(it)) for it in (path.absolute(), relative, folder.name / relative))),
+            ("file", True, lambda: map(_file_key, aliases)),
+            ("file", False, lambda: [_file_key(path.name)]),
+            ("tail", True, lambda: [_file_key(str(folder.resolve().name / relative))]),
+            ("barcode", True, lambda: [accession, *re.findall(r"\d{7,}", str(relative))]),
+            ("patient", False, lambda: _patient_names(relative, tags.get("PatientID", ""))),
+            ("accession", False, lambda: [accession, *(name for name in in_path if len(identity(name)) > 3)]),
+        ]
+        for way, is_certain, names in (it for it in candidates if it[0] in self._by):
+            found = [self._by[way][name] for name in dict.fromkeys(map(identity, names())) if name in self._by[way]]
+            rows = [row for rows in found for row in rows]
+            if way == "tail" and len({_file_key(row["file"]) for row in rows}) > 1:
+                break
+            if way == "patient" and (len(found) > 1 or _has_another_barcode(rows, accession, relative)):
+                continue
+            if way == "accession" and (len(found) > 1 or len({identity(row["patient"]) for row in rows}) > 1):
+                break
+            if found:
+                return found[0], is_certain
+        return [], False
+
+
+def _refuse_conflicts(rows: list[Row]) -> None:
+    first: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        owner = _file_key(row["file"]) or identity(row["barcode"]) or identity(row["patient"])
+        other = first.setdefault((owner, row.side, *visit_key(row)), row)
+        if other.grade != row.grade:
+            remedy = "keep one, or tell their visits apart in a date column"
+            remedy = "choose a reading project with --project" if other["project"] != row["project"] else remedy
+            raise UserError(
+                f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
+                f"and KL-{row.grade} in {row.where}; {remedy}"
+            )
+
+
+def _has_another_barcode(rows: list[Row], accession: str, relative: Path) -> bool:
+    """A film that carries a barcode, and not the table's, is not the one that was graded."""
+    in_folder = any(re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1])
+    return any(row["barcode"] for row in rows) and bool(in_folder or re.fullmatch(r"0?166\d{8}", accession))

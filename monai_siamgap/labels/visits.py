@@ -1,0 +1,203 @@
+"""Which visit a film is of, by its tags and its path, and whether that is a row's visit."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+from monai_siamgap.labels.tables import Row
+from monai_siamgap.records.dates import DATE_IN_NAME, dates_in_name, readings
+from monai_siamgap.records.ids import identity, without_side
+
+_DATE_TAGS = ("StudyDate", "AcquisitionDate", "AcquisitionDateTime", "SeriesDate")
+_TIME_POINT_TAGS = ("ClinicalTrialTimePointID", "ClinicalTrialTimePointDescription")
+VISIT_TAGS = (*_DATE_TAGS, *_TIME_POINT_TAGS, "ContentDate", "AccessionNumber", "StudyInstanceUID")
+
+_UNITS = {
+    "visit": "v|vis|visit",
+    "point": "t|tp|timepoint|time point",
+    "month": "m|mo|mos|months?",
+    "year": "y|yrs?|years?",
+    "week": "w|wks?|weeks?",
+    "followup": "fu|follow ?up",
+}
+_UNIT = "|".join(_UNITS.values())
+_AFTER_NUMBER = "|".join(_UNITS[unit] for unit in ("month", "year", "week"))
+# Matched against what _words gives, in which one space stands between all words and numbers.
+_LABEL = re.compile(
+    rf"\b(?:(?P<unit>{_UNIT}) (?P<number>\d{{1,3}})(?! (?:{_AFTER_NUMBER})\b)"
+    rf"|(?P<count>\d{{1,3}}) (?P<of>{_AFTER_NUMBER})"
+    r"|(?P<baseline>base ?line|bl)|follow ?up|screening|(?:pre|post) ?op|(?:19|20)\d\d)\b"
+)
+_OTHER_VIEWS = r"lat|lateral|sky|skyline|sunrise|merchant|axial|patella"
+_VIEWS = rf"{_OTHER_VIEWS}|ap|pa|frontal|knees?|left|right|l|r"
+_SHORTEST_ACCESSION_IN_PATH = 4
+
+
+def _words(text: str) -> str:
+    """Words in lower case and numbers without leading zeros, with one space between them."""
+    return " ".join(map(identity, re.findall(r"\d+|[^\W\d_]+", text)))
+
+
+def _labels_in(text: str) -> set[str]:
+    """The usual labels of visits in a text, spelled one way: ``12m``, ``Month 12`` and ``1 year`` are the same."""
+    labels = set()
+    for match in _LABEL.finditer(_words(text)):
+        if word := match["unit"] or match["of"]:
+            unit = next(unit for unit, words in _UNITS.items() if re.fullmatch(words, word))
+            number = int(match["number"] or match["count"])
+            unit, number = ("month", 12 * number) if unit == "year" else (unit, number)
+            labels.add(f"{unit} {number}" if number else "baseline")
+        else:
+            labels.add("baseline" if match["baseline"] else match[0].replace(" ", ""))
+    return labels
+
+
+@lru_cache(1024)
+def visit_label(text: str) -> str:
+    """A table's label as it is compared."""
+    labels = _labels_in(text)
+    numbered = {label for label in labels if label != "followup"} or labels  # "12-month follow-up"
+    return numbered.pop() if len(numbered) == 1 else _words(identity(text))
+
+
+def visit_key(row: Row) -> tuple[str, ...]:
+    """Equal for the rows of one visit."""
+    return row["date"], identity(row["accession"]), visit_label(row["visit"]), identity(row["barcode"])
+
+
+def without_visit(name: str) -> str:
+    """A name without its date, and without a label that stands between underscores or spaces."""
+    words = re.split(r"[ _]+", DATE_IN_NAME.sub("", name))
+    return "_".join(word for word in words if not _LABEL.fullmatch(_words(word))).strip("._-")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What a film says of its visit.
+
+    Attributes:
+        path: the film's, below the folder of films.
+        name: that path without its date and the patient's id.
+        dates: those of its tags or, without any, of its path.
+        named_dates: those of its path.
+        accession: its Accession Number, as it is compared.
+        study: its Study Instance UID.
+        labels: the usual labels, such as ``baseline``, in its path and time point tags.
+        texts: the words of each name in its path and of those tags, without the patient's id.
+        numbers: the folders and time point tags that are only a number.
+    """
+
+    path: Path
+    name: str
+    dates: set[date]
+    named_dates: set[date]
+    accession: str
+    study: str
+    labels: set[str]
+    texts: list[str]
+    numbers: set[str]
+
+    @classmethod
+    def of(cls, path: Path, tags: Mapping[str, str], patient: str) -> Self:
+        """From a film's path without its extension, its ``VISIT_TAGS`` and its patient's id."""
+        name = _without_patient(path.as_posix(), identity(patient))
+        named = dates_in_name(name)
+        points = [tags[tag] for tag in _TIME_POINT_TAGS if tags.get(tag)]
+        *folders, file = DATE_IN_NAME.sub("", name).split("/")
+        texts = [*folders, file, *points]
+        return cls(
+            path,
+            "/".join([*folders, file]),
+            # The Content Date may be that of a later copy.
+            _tagged_dates(tags, _DATE_TAGS) or _tagged_dates(tags, ["ContentDate"]) or named,
+            named,
+            identity(tags.get("AccessionNumber", "")),
+            tags.get("StudyInstanceUID", ""),
+            {label for text in texts for label in _labels_in(text)},
+            [_words(text) for text in texts],
+            {identity(text) for text in (*folders, *points) if re.fullmatch(r"\d{1,3}", text)},
+        )
+
+    def fits(self, row: Row, table_labels: Collection[str]) -> bool | None:
+        """Whether this is the row's visit, or None if nothing tells. A label counts only where nothing firmer does."""
+        verdicts = []
+        if row["date"] and self.dates:
+            verdicts.append(date.fromisoformat(row["date"]) in self.dates)
+        if accession := row["accession"]:
+            is_long = len(accession) >= _SHORTEST_ACCESSION_IN_PATH
+            if is_long and f" {_words(identity(accession))} " in f" {_words(str(self.path))} ":
+                verdicts.append(True)
+            elif self.accession:
+                verdicts.append(self.accession == identity(accession))
+            elif is_long and self._names_one_like(accession):
+                verdicts.append(False)
+        if verdicts or not row["visit"]:
+            return all(verdicts) if verdicts else None
+        named = {label for label in table_labels if self._has(label)}
+        named -= {label for label in named for other in named - {label} if f" {label} " in f" {other} "}
+        if named or self.labels or (self.numbers and any(map(str.isdigit, table_labels))):
+            return named == {visit_label(row["visit"])}
+        return False if self.dates and re.fullmatch(r"(19|20)\d\d", visit_label(row["visit"])) else None
+
+    def is_same(self, other: Self) -> bool | None:
+        """Whether two films are of one visit, or None if nothing tells."""
+        if self.study and self.study == other.study:
+            return True
+        pairs = [(self.dates, other.dates), (self.named_dates, other.named_dates)]
+        dated = [bool(ours & theirs) for ours, theirs in pairs if ours and theirs]
+        if self.labels != other.labels or not all(dated):
+            return False
+        if dated or self.path == other.path:
+            return True
+        if self.accession and other.accession:
+            return self.accession == other.accession
+        if (self.study and other.study) or self.named_dates != other.named_dates or self._place != other._place:
+            return False
+        return True if self.labels else None
+
+    @property
+    def names_other_view(self) -> bool:
+        """Whether the path calls the film a lateral or skyline view."""
+        return any(re.search(rf"\b({_OTHER_VIEWS})\b", text) for text in self.texts)
+
+    @property
+    def _place(self) -> list[str]:
+        """The film's folders, without the words that only tell views and sides apart."""
+        return re.sub(rf"\b({_VIEWS})\b", "", _words(without_side(self.path.parent.as_posix()))).split()
+
+    def _names_one_like(self, accession: str) -> bool:
+        """Whether the path has the same letters with other digits, and so another study's number."""
+        shape = re.sub(r"\d", r"\\d", re.escape(accession))
+        return bool(re.search(rf"(?<![a-z\d]){shape}(?![a-z\d])", self.name, re.I))
+
+    def _has(self, label: str) -> bool:
+        if label.isdigit():  # a year, or the number of a visit or month
+            numbers = {"0" if it == "baseline" else it.split()[-1] for it in self.labels}
+            return label in numbers | self.numbers | {str(day.year) for day in self.dates}
+        return label in self.labels or (not _labels_in(label) and any(f" {label} " in f" {it} " for it in self.texts))
+
+
+def _without_patient(name: str, patient: str) -> str:
+    """An id such as 20100101, 2019 or T1 is no date and no visit. A short one counts only at the start of a name."""
+    if patient not in name.casefold():  # spares compiling a pattern for each patient
+        return name
+    before = r"(?<![a-z\d])" if len(patient) > 4 else r"(?<![^/])"
+    after = r"(?=[lr]?(?![a-z\d]))(?![-._]\d\d?[-._]\d\d(?:\d\d)?(?!\d))"
+    is_small_number = len(patient) < 4 and patient.isdigit()  # in 1/1/knee.png, the second is the visit
+    return re.sub(f"{before}0*{re.escape(patient)}{after}", "", name, count=int(is_small_number), flags=re.I)
+
+
+def tagged_date(tags: Mapping[str, str]) -> str:
+    """The Study Date, or else the next best, as YYYY-MM-DD; empty if the tags have none."""
+    days = (day for name in (*_DATE_TAGS, "ContentDate") if tags.get(name) for day in _tagged_dates(tags, [name]))
+    return next(map(date.isoformat, days), "")
+
+
+def _tagged_dates(tags: Mapping[str, str], names: Collection[str]) -> set[date]:
+    """Anonymisers write 19000101 and the like for no date."""
+    values = (tags.get(name, "").replace(".", "").replace("-", "")[:8] for name in names if tags.get(name))
+    return {day for value in values for day in readings(value).values() if day.year > 1901}

@@ -1,0 +1,1 @@
+"""Pictures, the page and DICOM results, as views of the records."""

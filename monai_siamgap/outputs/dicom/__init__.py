@@ -1,0 +1,1 @@
+"""A film's results as DICOM. These modules need highdicom."""

@@ -1,0 +1,88 @@
+"""Pictures of knees for people to look at."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.pixels import resize
+from monai_siamgap.transforms.polarity import is_negative
+
+_HEAT_STOPS = (0.0, 0.5, 1.0)
+_HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow
+_LEVELS = np.linspace(0, 1, 256)
+_HEAT_PALETTE = np.column_stack(
+    [*(np.interp(_LEVELS, _HEAT_STOPS, channel) for channel in _HEAT_COLOURS), 180 * np.minimum(_LEVELS * 1.5, 1)]
+).astype(np.uint8)
+
+
+def tint(picture: Image.Image, level: np.ndarray) -> Image.Image:
+    """A picture under a Grad-CAM map of its size, which is clear where the map is low."""
+    levels, tinted = Image.fromarray((255 * level).clip(0, 255).astype(np.uint8)), picture.convert("RGB")
+    if place := levels.getbbox():
+        colours = Image.fromarray(_HEAT_PALETTE.take(np.asarray(levels.crop(place)), 0))
+        tinted.paste(colours, place, colours)
+    return tinted
+
+
+def overlay(crop: torch.Tensor, heat: torch.Tensor) -> Image.Image:
+    """A standard crop with a Grad-CAM map laid over it."""
+    return tint(Image.fromarray(crop[0].numpy()), heat[0].numpy())
+
+
+def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
+    """A film in 8 bits with square pixels, at most ``side`` long, and with bone bright in a knee's box."""
+    height, width = film.pixels.shape[0] * film.aspect, film.pixels.shape[1]
+    shrink = min(side / max(height, width), 1)
+    size = max(round(height * shrink), 1), max(round(width * shrink), 1)
+    pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
+    if is_negative(knee.cut(film.pixels, 96)[None]):
+        pixels = -pixels
+    low, high = np.percentile(pixels[::4, ::4], (0.5, 99.8)).tolist()
+    return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))
+
+
+def film_heat(reading: FilmResult, size: tuple[int, int] | None = None) -> np.ndarray:
+    """The Grad-CAM maps of a film's knees, in their places on an image of the film's shape or of another ``size``."""
+    assert reading.film is not None
+    whole = Box.whole(reading.film.pixels)
+    sheet = Image.new("F", size or (int(whole.width), int(whole.height)))
+    for finding in reading.findings:
+        if finding.box and finding.heat is not None:
+            box = finding.box.scaled(sheet.width / whole.width, sheet.height / whole.height)
+            heat = Image.fromarray(finding.heat[0].numpy())
+            heat = heat.resize((round(box.width), round(box.height)), Image.Resampling.BILINEAR)
+            sheet.paste(heat, (round(box.x0), round(box.y0)))
+    return np.asarray(sheet)
+
+
+def film_joint_space(reading: FilmResult) -> np.ndarray:
+    """The joint spaces of a film's knees, as a boolean mask of the film's shape."""
+    assert reading.film is not None
+    height, width = reading.film.pixels.shape
+    mask = np.zeros((height, width), bool)
+    for measured in (finding.measured for finding in reading.findings if finding.measured):
+        box, on_crop = measured.box, Image.fromarray(measured.margins.mask().astype(np.float32))
+        film_on_crop = Box.whole(mask).shifted(-box.x0, -box.y0)
+        film_on_crop = film_on_crop.scaled(on_crop.width / box.width, on_crop.height / box.height)
+        on_film = on_crop.transform((width, height), Image.Transform.EXTENT, film_on_crop, Image.Resampling.BILINEAR)
+        mask |= np.asarray(on_film) > 0.5
+    return mask
+
+
+def contact_sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int, side: int = 240) -> Image.Image:
+    """Pictures in rows, each above its caption."""
+    height = side + 26
+    sheet = Image.new("RGB", (columns * side, math.ceil(len(tiles) / columns) * height))
+    for index, (picture, caption) in enumerate(tiles):
+        x, y = index % columns * side, index // columns * height
+        picture = picture.copy()
+        picture.thumbnail((side - 4, side - 4))
+        sheet.paste(picture, (x + 2, y + 2))
+        ImageDraw.Draw(sheet).text((x + 4, y + side + 1), caption, fill="white", font_size=15)
+    return sheet

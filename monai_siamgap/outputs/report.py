@@ -1,0 +1,65 @@
+"""The report: one HTML page and a folder of pictures, which open without a network."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from monai_siamgap.errors import ReasonCode
+from monai_siamgap.files import atomic
+from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.outputs.drawing import show_film, tint
+from monai_siamgap.outputs.page import overview, page_rows, render_page
+from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.results.journal import Results
+from monai_siamgap.results.layout import PICTURES, REPORT
+from monai_siamgap.results.pictures import blur_crop, blur_outside_joint, save_jpeg, silhouette
+
+_FILM_SIDE, _SILHOUETTE_SIDE = 640, 320
+
+
+def save_pictures(reading: FilmResult, folder: Path, key: str) -> dict[str, Any]:
+    """Save the film, and each graded knee with and without its map. Returns what the page needs besides the rows."""
+    if not reading.film:
+        return {}
+    folder /= PICTURES
+    whole = Box.whole(reading.film.pixels)
+    boxes = [finding.box for finding in reading.findings if finding.box]
+    if boxes:
+        film = show_film(reading.film, boxes[0], _FILM_SIDE)
+        knees = [it.box for it in reading.findings if it.box and it.reason_code in ("", ReasonCode.REPLACED)]
+        frame = reading.film.frame  # a box may reach into a border, where names stand
+        knees = [box._replace(x0=max(box.x0, frame.x0), x1=min(box.x1, frame.x1)) for box in knees]
+        film = blur_outside_joint(
+            film, (box.scaled(film.width / whole.width, film.height / whole.height) for box in knees)
+        )
+    else:
+        film = silhouette(_as_it_is(reading.film))
+    save_jpeg(film, folder / f"{key}.jpg", 80)
+    for index, finding in enumerate(reading.findings):
+        if finding.crop is not None and finding.heat is not None:
+            crop = blur_crop(Image.fromarray(finding.crop[0].numpy()))
+            save_jpeg(crop, folder / f"{key}-{index}.jpg", 90)
+            save_jpeg(tint(crop, finding.heat[0].numpy()), folder / f"{key}-{index}-map.jpg", 85)
+    return {"size": [whole.width, whole.height]} | ({"is_crop": True} if boxes == [reading.film.frame] else {})
+
+
+def _as_it_is(film: Radiograph) -> Image.Image:
+    """A small picture in the film's own polarity, which only a knee could tell to be wrong."""
+    shape = np.array([film.pixels.shape[1], film.pixels.shape[0] * film.aspect])
+    size = (shape * _SILHOUETTE_SIDE / shape.max()).round().clip(1).astype(int).tolist()
+    pixels = np.asarray(Image.fromarray(film.pixels).resize(size, Image.Resampling.BOX))
+    return Image.fromarray(np.interp(pixels, np.percentile(pixels, (0.5, 99.8)), (0, 255)).astype(np.uint8))
+
+
+def write_report(results: Results, not_images: int = 0) -> Path:
+    """Write ``report.html`` for all that an output folder holds, and a count of files that are no images."""
+    rows = [row for entry in results.entries() for row in page_rows(entry)]
+    data = {"rows": rows, "pictures": PICTURES}
+    page = render_page("report.html", results.folder, results.request, data, overview(rows, not_images))
+    path = results.folder / REPORT
+    with atomic(path) as partial:
+        partial.write_bytes(page)
+    return path

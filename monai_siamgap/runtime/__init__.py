@@ -1,1 +1,0 @@
-"""Bundles and their configs, and the devices and processes that run them."""

@@ -1,0 +1,50 @@
+"""Where a film is kept. Its content decides that, and no text of a sender's is ever part of a path."""
+
+import hashlib
+import re
+from pathlib import Path, PureWindowsPath
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
+from monai_siamgap.radiographs.slices import ITK_SUFFIXES
+from monai_siamgap.records.names import OTHER_KNEE, side_in_text, stem
+
+FILMS = "films"
+# Paths are searched for sides, dates and patients' ids, and these letters can spell none.
+_DIGITS, _LETTERS = "0123456789abcdef", "bcdfghjkmnpqstvz"
+_KEY_LENGTH = 16
+_DATA_FILE = re.compile(rb"(?:element)?data ?file(?: = LOCAL\r?\n)?", re.I)
+
+
+def film_name(content: bytes, ending: str) -> str:
+    """The same for the same bytes. The ``ending`` is ``.dcm``, or :func:`upload_ending`'s."""
+    digest = hashlib.sha256(content)
+    digest.update(ending.encode())
+    return digest.hexdigest()[:_KEY_LENGTH].translate(str.maketrans(_DIGITS, _LETTERS)) + ending
+
+
+def film_key(name: str) -> str:
+    """The key of a film's entry, pictures and DICOM results."""
+    return name[:_KEY_LENGTH].translate(str.maketrans(_LETTERS, _DIGITS))
+
+
+def film_path(name: str) -> Path:
+    """From the store. It lies three folders deep, so that the store's own name is too far off to give a side."""
+    return Path(FILMS, name[0], name[1], name)
+
+
+def upload_ending(file_name: str, content: bytes) -> str:
+    """What ``predict`` would learn from an upload's name, in fixed words: its side and its format.
+
+    Raises:
+        UserError: if the file would have its reader open another file on this machine.
+    """
+    path = Path(PureWindowsPath(file_name).name)
+    suffix = next((it for it in IMAGE_SUFFIXES if path.name.lower().endswith(it)), "")
+    if suffix in ITK_SUFFIXES:
+        own_pixels = [b"ElementDataFile = LOCAL"] if suffix in (".mha", ".mhd") else []
+        if [it.rstrip() for it in _DATA_FILE.findall(content)] != own_pixels:
+            raise UserError("the file is no header with its own pixels; save the image as one .mha or .nrrd file")
+    if OTHER_KNEE.search(stem(path)):
+        return f"-comparison{suffix}"
+    return {"R": "-right", "L": "-left", "": ""}[side_in_text(stem(path))] + suffix

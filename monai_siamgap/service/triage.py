@@ -1,0 +1,70 @@
+"""A PACS forwards all sorts of things. Which of them get a row, and which a report?"""
+
+import hashlib
+import re
+
+from pydicom import Dataset
+from pydicom.uid import UID
+
+from monai_siamgap.errors import ReasonCode
+from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.radiographs.dicom import PRODUCT
+from monai_siamgap.radiographs.tags import is_dicom, read_header, silence_pydicom, text, values
+
+_OTHER_X_RAYS = {"XR", "DR", "RF", "XA", "DF"}  # they have no grade, but a knee film may be labelled so
+_OWN_SERIES = re.compile(r"KL \w+ \(RESEARCH USE ONLY\)")
+_KNEE = re.compile(r"KNEE|KNIE|GENOU|RODILLA|JOELHO|GINOCCHI|PATELL")
+_MAY_HOLD_A_KNEE = re.compile(r"^$|LEG|EXTREM|LOW.*(LIMB|EXM)|FEMUR|TIBIA|FIBULA|JOINT|UNKNOWN|OTHER")
+_OTHER_PART = re.compile(
+    r"\b(CHEST|THORAX|LUNG|RIB|ABDOMEN|PELVIS|HIP|\w?SPINE|SKULL|HEAD|NECK|SHOULDER|HUMERUS|ELBOW|FOREARM|WRIST|HAND"
+    r"|FINGER|ANKLE|FOOT|FEET|TOE)S?\b"
+)
+_IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
+
+
+def header_of(reading: FilmResult) -> Dataset | None:
+    """A DICOM file's tags, even if its pixels were refused."""
+    if reading.film:
+        return reading.film.header
+    try:
+        with silence_pydicom():
+            return read_header(reading.path) if is_dicom(reading.path) else None
+    except Exception:  # its row says that it is damaged
+        return None
+
+
+def is_foreign(reading: FilmResult, header: Dataset) -> bool:
+    """Whether a DICOM object is no radiograph: another modality's, a document, or a result of this package."""
+    code = reading.findings[0].reason_code
+    if code == ReasonCode.MODALITY:
+        return text(header, "Modality") not in _OTHER_X_RAYS
+    # An anonymiser on the way back may have taken the model's name from a result.
+    is_own = text(header, "Manufacturer") == PRODUCT.upper() or _OWN_SERIES.match(text(header, "SeriesDescription"))
+    with silence_pydicom():
+        kind = UID(text(header, "SOPClassUID")).name
+    is_document = "Rows" not in header and "Storage" in kind and "Image Storage" not in kind
+    return bool(code == ReasonCode.OWN_RESULT or is_own or is_document)
+
+
+def may_be_a_knee(reading: FilmResult, header: Dataset) -> bool:
+    """Whether a refused film is owed a report: unless no knee was seen on it, and its tags name another body part."""
+    part = text(header, "BodyPartExamined")
+    words = [part, *(text(header, tag) for tag in ("SeriesDescription", "StudyDescription", "ProtocolName"))]
+    words += [text(region, "CodeMeaning") for region in values(header, "AnatomicRegionSequence")]
+    described = " ".join(words).replace("_", " ")
+    if any(finding.box for finding in reading.findings) or _KNEE.search(described):
+        return True
+    return bool(_MAY_HOLD_A_KNEE.search(part)) and not _OTHER_PART.search(described)
+
+
+def image_of(reading: FilmResult) -> str:
+    """What a DICOM film shares with its copies in other lossless encodings. Empty for any other file.
+
+    The UID is not enough, since careless anonymisers give many films the same.
+    """
+    if not (reading.film and text(reading.film.header, "SOPInstanceUID")):
+        return ""
+    facts = [text(reading.film.header, tag) for tag in _IDENTITY] + [finding.side for finding in reading.findings]
+    digest = hashlib.sha256(ascii(facts).encode())
+    digest.update(reading.film.pixels.ravel().data)
+    return digest.hexdigest()[:32]

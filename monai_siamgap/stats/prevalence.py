@@ -1,0 +1,90 @@
+"""How common each grade is on the readers' scale, from the model's probabilities and a random sample of readings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from scipy.stats import beta
+
+from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.stats.intervals import estimate
+
+FEWEST_READINGS = 10
+Estimate = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A cohort's knees, of which a random sample may have been read.
+
+    Attributes:
+        probabilities: ``[N, 5]``, the model's; NaN for a knee that it refused.
+        grades: ``[N]``, the readers' grade of each knee in the sample; NaN for the others.
+        patients: ``[N]``, a number for each knee's patient.
+    """
+
+    probabilities: np.ndarray
+    grades: np.ndarray
+    patients: np.ndarray
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether enough knees were read, or all."""
+        is_read = np.isfinite(self.grades)
+        is_census = is_read.any() and is_read[np.isfinite(self.probabilities[:, 0])].all()
+        return bool(is_read.sum() >= FEWEST_READINGS or is_census)
+
+    def prevalence(self, corrected: bool) -> tuple[Estimate, list[Estimate]]:
+        """The share of knees with OA, and with each grade, among those that have a grade."""
+        at_least = self._corrected if corrected else self._by_model
+        inner, influences = zip(*map(at_least, KL_GRADES[1:]), strict=True)
+        shares = np.r_[1, np.minimum.accumulate(np.clip(inner, 0, 1)), 0]
+        influence = np.pad(np.array(influences), ((1, 1), (0, 0)))
+        counted = np.isfinite(self.grades if corrected else self.probabilities[:, 0])
+        by_grade = [
+            self._estimate(shares[it] - shares[it + 1], influence[it] - influence[it + 1], counted) for it in KL_GRADES
+        ]
+        return self._estimate(shares[2], influence[2], counted), by_grade
+
+    def _by_model(self, grade: int) -> tuple[float, np.ndarray]:
+        """The mean probability of this grade or more, and each knee's influence on it."""
+        scores = self.probabilities[:, grade:].sum(1)
+        share = np.nanmean(scores)
+        return share, np.nan_to_num(scores - share) / np.isfinite(scores).sum()
+
+    def _corrected(self, grade: int) -> tuple[float, np.ndarray]:
+        """The readers' share, less what the model shows to be chance in the draw (PPI++, arXiv:2311.01453).
+
+        The model's scores, centred on the whole cohort, have a mean of zero there whatever the model's bias. So their
+        mean in the sample is the draw's own. Refused knees score zero, and count through their readings alone.
+        """
+        scores, is_read = self.probabilities[:, grade:].sum(1), np.isfinite(self.grades)
+        is_graded, truth, size = np.isfinite(scores), (self.grades >= grade).astype(float), is_read.sum()
+        both = is_read & is_graded
+        centred, weight = np.zeros(len(scores)), 0.0
+        if both.sum() >= FEWEST_READINGS and 0 < truth[both].mean() < 1:
+            odds = logit(scores.clip(1e-6, 1 - 1e-6))
+            # At the readers' own threshold the scores tell most about their grades.
+            shift = brentq(lambda it: expit(odds[both] + it).mean() - truth[both].mean(), -40, 40)
+            scores = expit(odds[is_graded] + shift)
+            centred[is_graded] = scores - scores.mean()
+            if (spread := centred[is_read].var(ddof=1)) > 1e-12:
+                weight = np.clip(np.cov(centred[is_read], truth[is_read])[0, 1] / spread, 0, 1)
+        residuals = truth - weight * centred
+        share = residuals[is_read].mean()
+        in_cohort = weight * centred * both.sum() / size / max(is_graded.sum(), 1)
+        return share, is_read * (residuals - share) / size + in_cohort
+
+    def _estimate(self, share: float, influence: np.ndarray, counted: np.ndarray) -> Estimate:
+        """Clopper and Pearson's interval on the effective sample size, as the patients' summed influences give it.
+
+        One more patient, on whom the model is all wrong, keeps a few lucky readings from giving it no width.
+        """
+        sizes, knees = np.bincount(self.patients[counted]), counted.sum()
+        patients = np.count_nonzero(sizes)
+        variance = (np.bincount(self.patients, influence) ** 2).sum() * patients / max(patients - 1, 1)
+        size = (share * (1 - share) + 1 / knees) / (variance + (sizes**2).sum() / knees**3)
+        hits, misses = size * share, size * (1 - share)
+        low, high = beta.ppf(0.025, hits, misses + 1), beta.ppf(0.975, hits + 1, misses)
+        return estimate(share, low if hits else 0, high if misses else 1)

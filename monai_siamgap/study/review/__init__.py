@@ -1,1 +1,0 @@
-"""``siamgap review``: the report as a reading station in the browser."""

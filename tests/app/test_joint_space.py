@@ -1,0 +1,111 @@
+"""The joint space on the page that the report and review share."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from monai_siamgap import predict
+from monai_siamgap.app.session import ReviewSession
+from monai_siamgap.outputs.width_remarks import REMARKS
+from tests.app.conftest import rows_of
+from tests.inference.support import with_planted_outlines
+from tests.support import dicom, grey, read_rows, save
+
+pytestmark = pytest.mark.slow
+PLACE_ON_PICTURE = """(shape) => {
+  const picture = document.querySelector("#stage .sheet > :first-child").getBoundingClientRect();
+  const { x, y, width, height } = shape.getBBox();
+  return [[x, y], [x + width, y + height]].map((corner) => {
+    const point = new DOMPoint(...corner).matrixTransform(shape.getScreenCTM());
+    return [(point.x - picture.x) / picture.width, (point.y - picture.y) / picture.height];
+  });
+}"""
+
+
+@pytest.fixture
+def films(grader, crops, whole_film, tmp_path):
+    """Films on which the knee in review is not the report's crop, or not upright as stored."""
+    pixels = grey(whole_film)
+    box = grader(whole_film)[0].box
+    squashed = grey(Image.fromarray(pixels).resize((pixels.shape[1], 2 * len(pixels) // 3)))
+    films = {
+        "bordered": dicom(np.pad(grey(crops[0]), ((10, 50), (40, 20)), constant_values=255)),
+        "cut": dicom(pixels[round(box.y0 + 0.15 * box.height) :]),
+        "oblong": dicom(squashed, PixelSpacing=[0.45, 0.3]),
+        "turned": dicom(np.rot90(pixels)),
+    }
+    return [save(film, tmp_path / f"films/{name}.dcm") for name, film in films.items()]
+
+
+def assert_drawn(page, measured, shown):
+    """The outline and the calipers lie where they belong on a picture of the film's box ``shown``."""
+    shapes = {"outline": measured.margins.outline()}
+    shapes |= {name: np.array(it[:2]) for name, it in measured.calipers.items()}
+    assert len(shapes) == 3
+    for name, points in shapes.items():
+        expected = (measured.on_film([points.min(0), points.max(0)]) - shown[:2]) / (shown.width, shown.height)
+        drawn = np.array(page.locator(f"#stage .{name}").evaluate(PLACE_ON_PICTURE))
+        assert drawn.mean(0) == pytest.approx(expected.mean(0), abs=0.002)
+        assert drawn[:, 1] == pytest.approx(expected[:, 1], abs=0.002)
+
+
+def test_the_drawing_lies_on_each_kind_of_picture(page, serve, grader, films, tmp_path, monkeypatch):
+    with_planted_outlines(grader, monkeypatch)
+    report = predict(films, tmp_path / "out", grader).report.as_uri()
+    predict(films, tmp_path / "plain", grader, report=False)
+    plain, full = ReviewSession(tmp_path / "plain", "Ann"), ReviewSession(tmp_path / "out", "Ann")
+    knees = [grader(film)[0].measured for film in films]
+    cuts = [plain.case(row["id"]).box for row in rows_of(plain)]
+    assert knees[1].box.y0 < -10 < cuts[1].y0
+    crops = [it.box for it in knees]
+    for url, boxes in ((report, crops), (f"{serve(plain)}#show=all", cuts), (f"{serve(full)}#show=all&map=1", crops)):
+        page.goto(url)
+        for index, (measured, shown) in enumerate(zip(knees, boxes, strict=True)):
+            page.locator("#rows tr").nth(index).click()
+            assert_drawn(page, measured, shown)
+    assert not page.faults
+
+
+def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_film, tmp_path, monkeypatch):
+    save(dicom(grey(whole_film), PixelSpacing=[0.3, 0.3]), tmp_path / "films/a.dcm")
+    predict(tmp_path / "films", tmp_path / "out", with_planted_outlines(grader, monkeypatch))
+    save(dicom(grey(whole_film)), tmp_path / "films/b.dcm")
+    summary = predict(tmp_path / "films", tmp_path / "out", with_planted_outlines(grader, monkeypatch, doubt=np.inf))
+    page.goto(summary.report.as_uri())
+    row = read_rows(summary.table)[0]
+    widths = [float(row[f"jsw_{name}_mm"]) for name in ("medial", "lateral")]
+    shown = [float(it.removesuffix("\u00a0mm")) for it in page.locator("#widths b").all_inner_texts()]
+    assert shown == pytest.approx(widths, abs=0.051)
+    expect(page.locator("#basis")).to_contain_text(REMARKS["PixelSpacing"])
+    labels = page.locator(".joint b")
+    expect(labels).to_have_text(["medial", "lateral"])
+    size = labels.first.bounding_box()["width"]
+    page.keyboard.press("+")
+    assert labels.first.bounding_box()["width"] == pytest.approx(size, abs=0.1)
+    page.keyboard.press("j")
+    page.reload()
+    page.wait_for_selector("#stage img")
+    expect(page.locator(".joint")).to_be_hidden()
+    page.check("#joint")
+    expect(page.locator(".joint")).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#basis")).to_have_text(REMARKS["no_outline"])
+    page.wait_for_selector("#stage img")
+    assert not page.locator(".joint, #widths b").count() and page.is_hidden("#joint-switch") and not page.faults
+
+
+def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
+    page, serve, grader, whole_film, tmp_path, monkeypatch
+):
+    predict(whole_film, tmp_path / "out", with_planted_outlines(grader, monkeypatch), report=False)
+    page.goto(serve(ReviewSession(tmp_path / "out", "Ann", 1)))
+    page.wait_for_selector("#stage canvas")
+    page.keyboard.press("2")
+    expect(page.locator("#status")).to_contain_text("Saved")
+    page.wait_for_selector("#stage canvas")
+    assert not page.locator(".joint, #widths b").count() and page.is_hidden("#joint-switch")
+    page.keyboard.press("a")
+    expect(page.locator(".joint .caliper")).to_have_count(2)
+    expect(page.locator("#widths b")).to_have_count(2)
+    assert not page.faults
