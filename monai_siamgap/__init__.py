@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 from monai_siamgap.telemetry import disable_telemetry
 
 if TYPE_CHECKING:
-    from monai_siamgap.bundles.bundle import Bundle
+    from monai_siamgap.bundles import Bundle
     from monai_siamgap.errors import UserError
-    from monai_siamgap.inference.grader import Grader
+    from monai_siamgap.inference import Grader
     from monai_siamgap.networks import SiameseGAPNet
-    from monai_siamgap.prediction.predicting import predict
+    from monai_siamgap.prediction import predict
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Bundle", "Grader", "SiameseGAPNet", "UserError", "predict"]
 
 _HOMES = {
-    "Bundle": "bundles.bundle",
-    "Grader": "inference.grader",
+    "Bundle": "bundles",
+    "Grader": "inference",
     "SiameseGAPNet": "networks",
     "UserError": "errors",
-    "predict": "prediction.predicting",
+    "predict": "prediction",
 }
 
 disable_telemetry()  # before any module of this package imports a library that has some

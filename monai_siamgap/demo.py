@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.datasets.phantoms import write_phantoms
 from monai_siamgap.files import require_empty
-from monai_siamgap.inference.grader import Grader
-from monai_siamgap.prediction.predicting import predict
+from monai_siamgap.inference import Grader
+from monai_siamgap.prediction import predict
 from monai_siamgap.study.summarizing import summarize
 from monai_siamgap.workflow import run_config
 

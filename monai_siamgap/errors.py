@@ -1,5 +1,6 @@
 """The errors that users can mend, told apart from the package's own faults."""
 
+import errno
 from enum import StrEnum, auto
 
 
@@ -44,3 +45,17 @@ class Refusal(UserError):
 
     def __str__(self) -> str:
         return self.reason
+
+
+def is_machine_fault(error: BaseException | None, unrelated: BaseException | None = None) -> bool:
+    """Whether an error comes from the disk, the memory or the installation, and so says nothing about a file.
+
+    Some libraries catch such an error and raise one of their own, so its causes count, as far as an ``unrelated`` one.
+    """
+    while error is not None and error is not unrelated:
+        # A damaged offset makes a decoder seek to a place that cannot exist.
+        is_io = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.EOVERFLOW)
+        if is_io or isinstance(error, ImportError | MemoryError):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

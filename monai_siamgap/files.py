@@ -1,6 +1,7 @@
 """Listing and writing files, the same way everywhere."""
 
 import csv
+import hashlib
 import json
 import os
 import re
@@ -74,6 +75,17 @@ def require_empty(folder: Path) -> None:
     """Refuse to write among files that are already there."""
     if folder.is_file() or (folder.is_dir() and children(folder)):
         raise UserError(f"{folder} is not an empty folder; choose a new one, so that nothing is overwritten")
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def short_hash(content: object) -> str:
+    """Eight hexadecimal digits for some data, whatever the order of its dictionaries."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:8]
 
 
 def to_cells(row: Sequence[object]) -> list[object]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from monai_siamgap.bundles.bundle import INSTALLED, Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.bundles.configs import expose, read_config, root_cause
 from monai_siamgap.bundles.migration import upgrade_config
 from monai_siamgap.bundles.overrides import checked_values, refuse_unknown
 from monai_siamgap.errors import UserError
+from monai_siamgap.release import FORMAT
 
 
 def run_config(bundle: Bundle, *configs: str, **overrides: Any) -> Any:
@@ -67,8 +68,8 @@ def initialize(base_config: str) -> None:
         raise UserError("training always logs to MLflow: drop --tracking, and name a store with --tracking_uri")
     if not base.keys() <= config.keys():
         raise UserError(f"""this config is an overlay; give it as --config_file "['{base_config}','OVERLAY.yaml']\"""")
-    if config["_meta_"].get("siamgap_format") == 1:
-        config, base = (upgrade_config(it, INSTALLED / "configs") for it in (config, base))
+    if (stored_format := config["_meta_"].get("siamgap_format", FORMAT)) < FORMAT:
+        config, base = (upgrade_config(it, stored_format) for it in (config, base))
     refuse_unknown(config, base, workflow.run_id)
     if isinstance(config["bundle_root"], dict):
         config["bundle_root"] = workflow.parser.get_parsed_content("bundle_root")

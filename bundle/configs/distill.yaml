@@ -9,12 +9,12 @@ balanced: false
 resolutions: [48, 48, 48, 48, 48, 64, 64, 64, 64, 64, 96, 96]
 
 loss:
-  _target_: monai_siamgap.training.distillation.DistillationLoss
+  _target_: monai_siamgap.training.DistillationLoss
   teachers: "@teachers"
   weight: "@teacher_weight"
   student: "@network"
   grades: $@cohort.grades
   batches: "@train#dataloader"
-train#trainer#prepare_batch: {_target_: monai_siamgap.training.distillation.pairs_and_knees, _mode_: callable}
-train#trainer#inferer: {_target_: monai_siamgap.training.distillation.WithPatchFeatures, inferer: "@train#inferer"}
+train#trainer#prepare_batch: {_target_: monai_siamgap.training.pairs_and_knees, _mode_: callable}
+train#trainer#inferer: {_target_: monai_siamgap.training.WithPatchFeatures, inferer: "@train#inferer"}
 +train#handlers: ["@loss"]

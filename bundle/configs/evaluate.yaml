@@ -26,12 +26,12 @@ network: $@pipeline.tuned_network(@torch_device)
     batch_size: 16
     device: "@torch_device"
     transform: null
-  inferer: {_target_: monai_siamgap.inference.pipeline.PipelineInferer, pipeline: "@pipeline"}
+  inferer: {_target_: monai_siamgap.inference.PipelineInferer, pipeline: "@pipeline"}
 
 initialize:
   - {_target_: monai_siamgap.workflow.initialize, base_config: train.yaml}
 evaluating:
-  _target_: monai_siamgap.training.evaluation.evaluate
+  _target_: monai_siamgap.training.evaluate
   evaluator: "@validate#evaluator"
   pipeline: "@pipeline"
   cohort: "@cohort"

@@ -4,7 +4,7 @@
 bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
 dataset_dir: null
 output_dir: siamgap-predictions
-device: {_target_: monai_siamgap.compute.devices.choose_device}
+device: {_target_: monai_siamgap.compute.choose_device}
 report: true
 dicom: false
 features: false
@@ -22,30 +22,35 @@ network_def:
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: monai_siamgap.inference.hosted.LocateKneed, keys: image, bundle: "@bundle_root"}
+    - {_target_: monai_siamgap.anatomy.LocateKneed, keys: image, bundle: "@bundle_root"}
     - {_target_: monai_siamgap.transforms.StandardizeCropd, keys: image}
     - {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image}
 inferer:
-  _target_: monai_siamgap.inference.hosted.CheckedInferer
+  _target_: monai_siamgap.inference.CheckedInferer
   bundle: "@bundle_root"
-  inferer: {_target_: monai_siamgap.inference.inferers.FastInferer}
+  inferer: {_target_: monai_siamgap.inference.FastInferer}
 postprocessing:
   _target_: Compose
   transforms:
     - {_target_: Activationsd, keys: pred, softmax: true}
 
+# Each is measured on every graded knee, and has a version of its own.
+measurements:
+  - {_target_: monai_siamgap.measurements.JointSpaceWidth, bundle: "@bundle_root"}
+
 pipeline:
-  _target_: monai_siamgap.inference.pipeline.Pipeline
+  _target_: monai_siamgap.inference.Pipeline
   bundle: "@bundle_root"
   network: "@network_def"
   preprocessing: "@preprocessing"
   inferer: "@inferer"
   postprocessing: "@postprocessing"
+  measurements: "@measurements"
   config: $parser.get()
 
 dataset: ["@dataset_dir"]
 evaluator:
-  _target_: monai_siamgap.prediction.predicting.PredictEvaluator
+  _target_: monai_siamgap.prediction.PredictEvaluator
   inputs: "@dataset"
   output: "@output_dir"
   grader: {_target_: monai_siamgap.Grader, bundle: "@pipeline", device: "@device"}

@@ -32,15 +32,15 @@ augmentation:
       shrink: 2.2
       jpeg: 1.2
 
-optimizer#params: {_target_: monai_siamgap.training.optimization.decay_groups, network: "@network"}
+optimizer#params: {_target_: monai_siamgap.training.decay_groups, network: "@network"}
 lr_scheduler#warm_up: 0.05
 loss:
-  _target_: monai_siamgap.training.distillation.DistillationLoss
+  _target_: monai_siamgap.training.DistillationLoss
   teachers: "@teachers"
   weight: "@teacher_weight"
   student: null
   grades: $@cohort.grades
   batches: "@train#dataloader"
-  criterion: {_target_: monai_siamgap.training.losses.OrdinalLoss, ranked: 1.0}
-train#trainer#prepare_batch: {_target_: monai_siamgap.training.distillation.pairs_and_knees, _mode_: callable}
+  criterion: {_target_: monai_siamgap.training.OrdinalLoss, ranked: 1.0}
+train#trainer#prepare_batch: {_target_: monai_siamgap.training.pairs_and_knees, _mode_: callable}
 +train#handlers: ["@loss"]

@@ -6,7 +6,7 @@ bundle_root: {_target_: monai_siamgap.workflow.bundle_root}
 dataset_dir: null
 output_dir: siamgap-run
 cache_dir: null  # a folder on a fast disk, for a dataset beyond RAM
-device: {_target_: monai_siamgap.compute.devices.choose_device}
+device: {_target_: monai_siamgap.compute.choose_device}
 tracking_uri: null
 experiment_name: monai-siamgap
 mlflow_tags: {}
@@ -60,7 +60,7 @@ optimizer:
   fused: true
 
 lr_scheduler:
-  _target_: monai_siamgap.training.optimization.warm_up_and_decay
+  _target_: monai_siamgap.training.warm_up_and_decay
   optimizer: "@optimizer"
   steps: $@epochs * len(@train#dataloader)
   warm_up: 0.08
@@ -69,7 +69,7 @@ loss: {_target_: torch.nn.CrossEntropyLoss}
 
 # How
 bundle: {_target_: monai_siamgap.Bundle, root: "@bundle_root"}
-torch_device: {_target_: monai_siamgap.compute.devices.choose_device, name: "@device"}
+torch_device: {_target_: monai_siamgap.compute.choose_device, name: "@device"}
 cohort:
   _target_: monai_siamgap.datasets.LabelledDataset
   dataset_dir: "@dataset_dir"
@@ -78,7 +78,7 @@ cohort:
   fold: "@fold"
 
 network:
-  _target_: monai_siamgap.training.starting.starting_network
+  _target_: monai_siamgap.training.starting_network
   untrained: "@network_def"
   device: "@torch_device"
   grades: $@cohort.grades
@@ -86,7 +86,7 @@ network:
   bundle: "@bundle"
 
 training_run:
-  _target_: monai_siamgap.training.run.Run
+  _target_: monai_siamgap.training.Run
   output_dir: "@output_dir"
   parser: $parser
   cohort: "@cohort"
@@ -148,7 +148,7 @@ train:
     _target_: Compose
     transforms:
       - {_target_: monai_siamgap.transforms.LoadCropd, keys: image}
-      - {_target_: monai_siamgap.inference.pipeline.crop_steps, bundle: "@bundle"}  # those of inference.yaml
+      - {_target_: monai_siamgap.inference.crop_steps, bundle: "@bundle"}  # those of inference.yaml
   dataset:
     _target_: monai_siamgap.datasets.CropDataset
     data: $@cohort.records("train")
@@ -162,7 +162,7 @@ train:
     augmentation: "@augmentation"
     balanced: "@balanced"
     seed: "@seed"
-  inferer: {_target_: monai_siamgap.inference.inferers.FastInferer, bfloat16: "@bfloat16"}
+  inferer: {_target_: monai_siamgap.inference.FastInferer, bfloat16: "@bfloat16"}
   key_metric: null
   handlers:  # each event reaches them in this order
     - "%handlers#seed_epochs"
@@ -195,9 +195,9 @@ train:
     inferer: "@train#inferer"
     key_train_metric: "@train#key_metric"
     train_handlers: "@train#handlers"
-    amp: {_target_: monai_siamgap.compute.devices.is_cuda, device: "@torch_device"}
+    amp: {_target_: monai_siamgap.compute.is_cuda, device: "@torch_device"}
     decollate:
-      _target_: monai_siamgap.training.decollation.needs_decollation
+      _target_: monai_siamgap.training.needs_decollation
       parts: ["@train#handlers", "@train#key_metric"]
     optim_set_to_none: true
 
@@ -216,7 +216,7 @@ validate:
     transform: {_target_: monai_siamgap.transforms.CutPatchPaird, keys: image, whole_crop: $@network.whole_crop}
   handlers:
     - {_target_: monai_siamgap.training.handlers.CollectPredictions, grades: $@cohort.grades}
-  inferer: {_target_: monai_siamgap.inference.inferers.FastInferer}
+  inferer: {_target_: monai_siamgap.inference.FastInferer}
   postprocessing: null
   key_metric: null
   additional_metrics: null
@@ -231,7 +231,7 @@ validate:
     additional_metrics: "@validate#additional_metrics"
     val_handlers: "@validate#handlers"
     decollate:
-      _target_: monai_siamgap.training.decollation.needs_decollation
+      _target_: monai_siamgap.training.needs_decollation
       parts: ["@validate#handlers", "@validate#postprocessing", "@validate#key_metric", "@validate#additional_metrics"]
 
 initialize:

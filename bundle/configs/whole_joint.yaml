@@ -31,7 +31,7 @@ augmentation:
       noise: 0.06
       whole_crop: true
 
-optimizer#params: {_target_: monai_siamgap.training.optimization.decay_groups, network: "@network"}
+optimizer#params: {_target_: monai_siamgap.training.decay_groups, network: "@network"}
 lr_scheduler#warm_up: 0.1
-loss: {_target_: monai_siamgap.training.losses.OrdinalLoss, ranked: 1.0}
+loss: {_target_: monai_siamgap.training.OrdinalLoss, ranked: 1.0}
 validate#inferer#mirror: true

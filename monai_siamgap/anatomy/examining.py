@@ -10,7 +10,7 @@ import torch
 from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, JOINT_ROW, KNEE, REPLACED, Examiner
 from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.transforms.pixels import normalize
+from monai_siamgap.transforms.pixels import cut_box, normalize
 from monai_siamgap.transforms.polarity import is_negative
 
 _SETTLING_STEPS = 4
@@ -92,7 +92,7 @@ def examine(examiner: Examiner, image: np.ndarray, boxes: Sequence[Box]) -> list
     if not boxes:
         return []
     height, side = EXAMINER_WINDOW
-    crops = torch.stack(list(in_order(lambda box: box.cut(image, side), boxes)))
+    crops = torch.stack(list(in_order(lambda box: cut_box(image, box, side), boxes)))
     crops = crops - crops.mean((2, 3), keepdim=True)
     crops = crops / crops.abs().amax((2, 3), keepdim=True).clamp(min=1e-30)
     crops = torch.where(is_negative(crops).view(-1, 1, 1, 1), -crops, crops)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.transforms.polarity import is_negative
+from monai_siamgap.transforms.polarity import is_negative_film
 
 # Each test is a height, in boxes below the knee's; the rise above the gap, as a share of the found leg's; and the
 # least width, in boxes. Bone counts sooner than soft tissue, and the edge of a thigh does not count.
@@ -18,7 +18,7 @@ def second_leg(image: np.ndarray, knee: Box) -> str:
     Across the film, a leg is a hump in the brightness of the columns, beyond a darker gap. It is looked for at the
     knee's height, and above and below it, in case the other knee is covered.
     """
-    image = -image if is_negative(knee.cut(image, 96)[None]) else image
+    image = -image if is_negative_film(image, knee) else image
     for height, rise, width in _TESTS:
         band = Box(0, knee.y0, image.shape[1], knee.y1).shifted(0, height * knee.height).within(Box.whole(image))
         if band.height > knee.height / 3:

@@ -1,38 +1,21 @@
 """Which knee is it? All the evidence is ranked here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from monai_siamgap.radiographs import Radiograph
-from monai_siamgap.radiographs.orientation import Orientation
-from monai_siamgap.radiographs.tags import text
+from monai_siamgap.records.knees import SideSource
 from monai_siamgap.records.names import OTHER_KNEE, side_in_folder, side_in_text, stem
 
-_DESCRIPTIONS = (
-    *("SeriesDescription", "StudyDescription", "ProtocolName", "BodyPartExamined"),
-    *("AcquisitionDeviceProcessingDescription", "PerformedProcedureStepDescription"),
-)
 _NEAREST_FOLDERS = 3
-
-
-class Source(StrEnum):
-    """What gave a side. The values are the ``side_source`` of ``predictions.csv``."""
-
-    TAG = "DICOM tag"
-    DESCRIPTION = "DICOM description"
-    FOLDER = "folder name"
-    FILE = "file name"
-    CONVENTION = "reading convention"
-    ANATOMY = "anatomy"
 
 
 class Side(NamedTuple):
     """``R`` or ``L``, and its source. Both are empty where nothing tells, or equal sources disagree."""
 
     side: str = ""
-    source: str = ""
+    source: SideSource = SideSource.NONE
 
 
 class Leg(NamedTuple):
@@ -47,11 +30,6 @@ class Leg(NamedTuple):
     has_knee: bool = True
 
 
-def is_tagged_bilateral(film: Radiograph) -> bool:
-    """Whether the tags say that this image shows both knees."""
-    return (text(film.header, "ImageLaterality").strip("U") or text(film.header, "Laterality")) == "B"
-
-
 def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: bool) -> list[Side]:
     """The side of each of a film's legs.
 
@@ -60,23 +38,23 @@ def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: 
         legs: from image left to right.
         side_by_side: whether they are two, and are known to stand in this order at one height.
     """
-    orientation = Orientation.of(film.header).turned(film.turns)
+    orientation = film.orientation
     is_oriented = orientation in (("L", "F"), ("R", "F"))
     # By convention a film is shown as if facing the patient. A right leg, and its fibula, are then at image left.
     at = dict(zip(("left", "right"), "LR" if orientation == ("R", "F") else "RL", strict=True))
-    by_anatomy = [Side(at[leg.fibula], Source.ANATOMY) if leg.fibula else Side() for leg in legs]
-    by_place = [Side(side, Source.TAG if is_oriented else Source.CONVENTION) for side in at.values()]
-    stated = None if is_tagged_bilateral(film) else _stated_side(film, path)
+    by_anatomy = [Side(at[leg.fibula], SideSource.ANATOMY) if leg.fibula else Side() for leg in legs]
+    by_place = [Side(side, SideSource.TAG if is_oriented else SideSource.CONVENTION) for side in at.values()]
+    stated = None if film.tags.is_bilateral else _stated_side(film, path)
     fibulas = [leg.fibula for leg in legs]
 
     if len(legs) == 1:
         return [stated] if stated else by_anatomy
-    if side_by_side and is_tagged_bilateral(film) and fibulas[0] == fibulas[1]:  # one of the two may be mirrored
+    if side_by_side and film.tags.is_bilateral and fibulas[0] == fibulas[1]:  # one of the two may be mirrored
         return by_place
     if side_by_side and fibulas[0] != "right" and fibulas[1] != "left":
         if not all(leg.has_knee for leg in legs):  # under one side's name, the other may be a second view of it
             return [side if leg.has_knee or not stated else Side() for side, leg in zip(by_place, legs, strict=True)]
-        return by_place if all(fibulas) or not (stated and stated.source == Source.TAG) else [Side(), Side()]
+        return by_place if all(fibulas) or not (stated and stated.source == SideSource.TAG) else [Side(), Side()]
     if stated and len({leg.fibula for leg in legs if leg.has_knee}) == 1:  # views of one knee
         return [stated if leg.has_knee else Side() for leg in legs]
     return by_anatomy if all(leg.fibula for leg in legs if leg.has_knee) else [Side()] * len(legs)
@@ -92,13 +70,13 @@ def _stated_side(film: Radiograph, path: Path) -> Side | None:
 
 def _evidence(film: Radiograph, path: Path) -> Iterator[Iterable[Side]]:
     """From the best rank to the worst."""
-    yield [Side(text(film.header, tag)[:1], Source.TAG) for tag in ("ImageLaterality", "Laterality")]
-    descriptions = [text(film.header, tag) for tag in _DESCRIPTIONS]
+    yield [Side(it[:1], SideSource.TAG) for it in (film.tags.image_laterality, film.tags.laterality)]
+    descriptions = film.tags.descriptions
     folders = [it.name for it in path.absolute().parents[:_NEAREST_FOLDERS]]
     if OTHER_KNEE.search(" ".join([*descriptions, *folders, stem(path)])):  # then only the series speaks for this film
         descriptions, folders = descriptions[:1], folders[:1]
     yield [
-        *(Side(side_in_text(it), Source.DESCRIPTION) for it in descriptions),
-        *(Side(side_in_folder(it), Source.FOLDER) for it in folders),
+        *(Side(side_in_text(it), SideSource.DESCRIPTION) for it in descriptions),
+        *(Side(side_in_folder(it), SideSource.FOLDER) for it in folders),
     ]
-    yield [Side(side_in_text(stem(path)), Source.FILE)]
+    yield [Side(side_in_text(stem(path)), SideSource.FILE)]

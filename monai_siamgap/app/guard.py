@@ -1,12 +1,11 @@
 """Keeps other web pages from reading or writing through a server on this machine."""
 
-import re
-
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_LOCAL = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # any port, since an SSH tunnel can change it
+from monai_siamgap.loopback import is_loopback_host, is_same_origin
+
 _POLICIES = {
     "Content-Security-Policy": "frame-ancestors 'none'; connect-src 'self'; img-src 'self' data:; base-uri 'none'",
     "X-Frame-Options": "DENY",
@@ -37,10 +36,9 @@ class OwnPageOnly:
 
 def _is_own(scope: Scope) -> bool:
     headers = Headers(scope=scope)
-    host = headers.get("host", "")
-    if not _LOCAL.fullmatch(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
+    if not is_loopback_host(headers):
         return False
-    is_own = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+    is_own = is_same_origin(headers)
     if scope["method"] == "GET":  # a link may open the page in a window of its own, which its source cannot read
         return is_own or (scope["path"] == "/" and headers.get("sec-fetch-dest") == "document")
     return is_own and headers.get("content-type", "").partition(";")[0] == "application/json"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from monai_siamgap.app.cases import Case
 from monai_siamgap.app.drawn import name_for
+from monai_siamgap.app.items import ReviewItem
 from monai_siamgap.errors import UserError
 from monai_siamgap.labels.readings import ReaderGrade, add_reading, read_readings
 from monai_siamgap.results.identity import stamp_of
@@ -28,9 +28,10 @@ class ReadingLog:
     def __init__(self, folder: Path, reader: str) -> None:
         self._folder, self.reader = folder, reader
         self._own: dict[tuple[str, str], ReaderGrade] = {}
-        self._stamp: list[int] | None = None
+        self._stamp: tuple[int, ...] | None = None
+        self._box_names: dict[str, str] = {}
         self._unseen: set[tuple[str, str]] = set()
-        self._history: list[tuple[Case, ReaderGrade | None]] = []
+        self._history: list[tuple[ReviewItem, ReaderGrade | None]] = []
 
     def catch_up(self) -> list[ReaderGrade]:
         """The reader's readings, with those that another process has added."""
@@ -39,54 +40,59 @@ class ReadingLog:
             self._stamp = stamp
         return list(self._own.values())
 
-    def reading_of(self, case: Case) -> ReaderGrade | None:
+    def key(self, item: ReviewItem) -> tuple[str, str]:
+        """Its film and its knee, as ``readings.csv`` names them."""
+        return item.film.digest, self._box_names.get(item.id, item.name)
+
+    def reading_of(self, item: ReviewItem) -> ReaderGrade | None:
         """The reading that counts. A box that was drawn again has lost its reading to the new one."""
-        reading = self._own.get((case.film, case.knee))
-        return reading if reading and reading.box == case.box_cell else None
+        reading = self._own.get(self.key(item))
+        return reading if reading and reading.box == item.box_cell else None
 
-    def is_final(self, case: Case) -> bool:
-        """Whether the case was read blind, and may be shown with the model's answer."""
-        reading = self.reading_of(case)
-        return bool(reading and reading.sampled == "1" and (case.film, case.knee) not in self._unseen)
+    def is_final(self, item: ReviewItem) -> bool:
+        """Whether the item was read blind, and may be shown with the model's answer."""
+        reading = self.reading_of(item)
+        return bool(reading and reading.sampled == "1" and self.key(item) not in self._unseen)
 
-    def make_final(self, case: Case) -> None:
-        self._unseen.discard((case.film, case.knee))
+    def make_final(self, item: ReviewItem) -> None:
+        self._unseen.discard(self.key(item))
 
-    def write(self, case: Case, verdict: str, side: str, blind: bool) -> None:
+    def write(self, item: ReviewItem, verdict: str, side: str, blind: bool) -> None:
         """Record a verdict and a side, which are on disk when this returns."""
         with FileLock(self._folder / ".review.lock"):  # two readers must not give two boxes one name
             self.catch_up()
-            if case.box_cell and not self.reading_of(case):
-                case.knee, side = name_for(case, read_readings(self._folder)), side or case.row["side"]
-            earlier, is_final = self._own.get((case.film, case.knee)), self.is_final(case)
+            if item.box_cell and not self.reading_of(item):
+                self._box_names[item.id] = name_for(item, read_readings(self._folder))
+                side = side or item.knee.side
+            earlier, is_final = self._own.get(self.key(item)), self.is_final(item)
             if earlier and is_final and verdict != earlier.verdict:
                 raise UserError(_FINAL)
             sampled = str(int(blind or is_final))
-            cells = side or (earlier.side if earlier else ""), sampled, case.box_cell, case.probabilities_cell
-            self._add(ReaderGrade(self.reader, case.film, case.knee, verdict, *cells))
+            cells = side or (earlier.side if earlier else ""), sampled, item.box_cell, item.probabilities_cell
+            self._add(ReaderGrade(self.reader, *self.key(item), verdict, *cells))
         if blind and not is_final:
-            self._unseen.add((case.film, case.knee))
-        self._history.append((case, earlier))
+            self._unseen.add(self.key(item))
+        self._history.append((item, earlier))
 
-    def undo(self) -> Case:
-        """Put back what held before this run's last reading, and give its case."""
+    def undo(self) -> ReviewItem:
+        """Put back what held before this run's last reading, and give its item."""
         if not self._history:
             raise UserError("There is nothing to undo.")
-        case, earlier = self._history[-1]
+        item, earlier = self._history[-1]
         with FileLock(self._folder / ".review.lock"):
             self.catch_up()
-            now = self.reading_of(case)
+            now = self.reading_of(item)
             if (
                 now
-                and self.is_final(case)
+                and self.is_final(item)
                 and not (earlier and earlier.sampled == "1" and earlier.verdict == now.verdict)
             ):
                 self._history.pop()
                 raise UserError(_FINAL)
-            nothing = ReaderGrade(self.reader, case.film, case.knee, "")
+            nothing = ReaderGrade(self.reader, *self.key(item), "")
             self._add(replace(earlier, time=nothing.time) if earlier else nothing)
         self._history.pop()
-        return case
+        return item
 
     def _add(self, reading: ReaderGrade) -> None:
         add_reading(self._folder, reading)

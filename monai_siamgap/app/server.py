@@ -17,7 +17,8 @@ from monai_siamgap.app.guard import OwnPageOnly
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.errors import UserError
 from monai_siamgap.labels.readings import VERDICTS
-from monai_siamgap.outputs.page import Row
+from monai_siamgap.loopback import open_port
+from monai_siamgap.outputs.page import PageRow
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.results.layout import READINGS
 
@@ -59,13 +60,11 @@ def review(
 def listen(port: int | None) -> socket.socket:
     """A socket on 127.0.0.1, at a given port, or else at the usual or any free one."""
     try:
-        listener = socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
+        return open_port("127.0.0.1", USUAL_PORT if port is None else port)
     except (OSError, OverflowError) as error:
         if port is None:
             return listen(0)
         raise UserError(f"port {port} is in use or not allowed; choose another with --port") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
-    return listener
 
 
 def server_of(session: ReviewSession) -> uvicorn.Server:
@@ -90,7 +89,7 @@ def app_of(session: ReviewSession) -> FastAPI:
 
     @app.get("/knees/{name}/pixels/{kind}")
     def pixels(name: str, kind: Literal["knee", "film", "small"]) -> Response:
-        greys, facts = session.films.picture(session.case(name), kind)
+        greys, facts = session.films.picture(session.item(name), kind)
         return Response(
             greys.tobytes(), headers={"X-Picture": json.dumps(facts)}, media_type="application/octet-stream"
         )
@@ -121,7 +120,7 @@ def app_of(session: ReviewSession) -> FastAPI:
     return app
 
 
-def _answer(rows: list[Row]) -> Response:
+def _answer(rows: list[PageRow]) -> Response:
     return Response(json.dumps(rows), media_type="application/json")  # in ASCII: a file's name need not be UTF-8
 
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from monai_siamgap.app.cases import Case, cases_of, draw_sample
-from monai_siamgap.app.drawn import BoxGrader, box_in, drawn_case
+from monai_siamgap.app.drawn import BoxGrader, drawn_item
 from monai_siamgap.app.film_cache import FilmCache
+from monai_siamgap.app.items import ReviewItem, draw_sample, items_of
 from monai_siamgap.app.reading_log import ReadingLog
 from monai_siamgap.errors import UserError
-from monai_siamgap.outputs.page import Row, overview, render_page
+from monai_siamgap.outputs.page import PageRow, overview, page_row, results_page
 from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.identity import stamp_of
-from monai_siamgap.results.journal import read_journal
-from monai_siamgap.results.layout import JOURNAL, PICTURES
+from monai_siamgap.results.layout import PICTURES
 
 # All that the page learns of a knee before it is read. A file's name is left out: its folder can be a grade.
 _BLIND_FIELDS = ("id", "key", "side", "size", "is_crop", "is_knee", *Box._fields)
@@ -33,22 +34,21 @@ class ReviewSession:
     """
 
     def __init__(self, folder: Path, reader: str, sample: int | None = None, bundle: Path | None = None) -> None:
-        if not (folder / JOURNAL).is_file():
-            raise UserError(f"{folder} holds no results; give the output folder of siamgap predict")
-        self.folder, self.sample, self.films = folder, sample, FilmCache(folder)
+        self.results = ResultsFolder(folder)
+        self.folder, self.sample, self.films = folder, sample, FilmCache(self.results)
         self.token = hashlib.sha256(ascii((folder.resolve(), reader, bool(sample))).encode()).hexdigest()[:16]
         self._log, self._lock = ReadingLog(folder, reader), threading.RLock()
-        self._stamp: list[int] = []
+        self._stamp: tuple[int, ...] = ()
         self._catch_up()
-        self._grade_box = BoxGrader(bundle, self._request)
+        self._grade_box = BoxGrader(bundle, self.results.request.model)
 
     def __len__(self) -> int:
         return len(self._listed)
 
-    def case(self, name: str) -> Case:
-        """The case of an id on the page."""
-        if case := self._cases.get(name):
-            return case
+    def item(self, name: str) -> ReviewItem:
+        """The item of an id on the page."""
+        if item := self._items.get(name):
+            return item
         raise UserError("This knee is not among the results any more; reload the page.")
 
     def page(self) -> bytes:
@@ -56,94 +56,101 @@ class ReviewSession:
         with self._lock:
             self._catch_up()
             drawn = defaultdict(list)
-            for case in self._boxes_read():
-                self._cases[case.row["id"]] = case
-                drawn[case.row["drawn_on"]].append(case)
-            rows = [self._shown(it) for case in self._listed for it in (case, *drawn[case.row["id"]])]
-            values = {} if self.sample else overview([case.row for case in self._listed])
+            for item in self._boxes_read():
+                self._items[item.id] = item
+                drawn[item.drawn_on].append(item)
+            rows = [self._shown(it) for item in self._listed for it in (item, *drawn[item.id])]
+            values = {} if self.sample else overview(self._records)
             data = {"rows": rows, "session": self.token, "sample": bool(self.sample), "reader": self._log.reader}
-            return render_page("review.html", self.folder, self._request, data, values, __package__)
+            return results_page("review.html", self.results, data, values, __package__)
 
-    def read(self, name: str, verdict: str, side: str = "") -> list[Row]:
+    def read(self, name: str, verdict: str, side: str = "") -> list[PageRow]:
         """Record a reading. Like the other actions, it gives the rows that have changed."""
-        case = self.case(name)
-        if not case.is_knee:
+        item = self.item(name)
+        if not item.is_knee:
             raise UserError("This file could not be read, so it has no knee to grade.")
-        self.films.check(case)
+        self.films.path_of(item.film)
         with self._lock:
-            self._log.write(case, verdict, side, blind=name in self._numbers)
-            return self._with_copies(case)
+            self._log.write(item, verdict, side, blind=name in self._numbers)
+            return self._with_copies(item)
 
-    def undo(self) -> list[Row]:
+    def undo(self) -> list[PageRow]:
         with self._lock:
             return self._with_copies(self._log.undo())
 
-    def reveal(self, name: str) -> list[Row]:
+    def reveal(self, name: str) -> list[PageRow]:
         """Show the model's answer for a knee that has been read, which makes that reading final."""
         with self._lock:
-            if not self._shown(case := self.case(name))["verdict"]:
+            reading = self._log.reading_of(item := self.item(name))
+            if not reading or (self._is_blind(item) and reading.sampled != "1"):
                 raise UserError("Read this knee first.")
-            self._log.make_final(case)
-            return [self._shown(case)]
+            self._log.make_final(item)
+            return [self._shown(item)]
 
-    def draw(self, name: str, box: Box) -> list[Row]:
+    def draw(self, name: str, box: Box) -> list[PageRow]:
         """Grade a box on a refused film, as a new row."""
-        source = self.case(self.case(name).row.get("drawn_on", name))
-        if any(self._is_blind(it) for it in self._listed if it.film == source.film):
+        source = self.item(self.item(name).drawn_on or name)
+        if any(self._is_blind(it) for it in self._listed if it.film.digest == source.film.digest):
             raise UserError("A box gets the model's answer, so first finish this film's knees in the sample.")
-        if not source.row["reason"]:
+        if not source.knee.reason:
             raise UserError("A box can be drawn only on a film that the page shows as refused.")
-        case = self._grade_box(source, self.films.open(source), box)
+        item = self._grade_box(source, self.films.open(source.film), box)
         with self._lock:
-            return [self._shown(self._cases.setdefault(case.row["id"], case))]
+            return [self._shown(self._items.setdefault(item.id, item))]
 
     def map_of(self, name: str) -> Path | None:
-        """The report's Grad-CAM picture of a case, if there is one and it may be shown."""
-        case = self.case(name)
-        path = self.folder / PICTURES / f"{case.row['key']}-{case.knee}-map.jpg"
-        return path if not self._is_blind(case) and path.is_file() else None
+        """The report's Grad-CAM picture of an item, if there is one and it may be shown."""
+        item = self.item(name)
+        path = self.folder / PICTURES / f"{item.film.key}-{item.name}-map.jpg"
+        return path if not self._is_blind(item) and path.is_file() else None
 
-    def _is_blind(self, case: Case) -> bool:
-        return case.row["id"] in self._numbers and not self._log.is_final(case)
+    def _is_blind(self, item: ReviewItem) -> bool:
+        return item.id in self._numbers and not self._log.is_final(item)
 
-    def _shown(self, case: Case) -> Row:
-        row, reading = case.row, self._log.reading_of(case)
-        if self._is_blind(case):
-            row = {name: row[name] for name in _BLIND_FIELDS}
-            row |= {"blind": True, "file": f"Knee {self._numbers[row['id']]}"}
+    def _shown(self, item: ReviewItem) -> PageRow:
+        reading = self._log.reading_of(item)
+        row = page_row(item.film, item.index, item.knee, self.results.request.measurements)
+        row |= {"id": item.id, "is_knee": item.is_knee}
+        if self._is_blind(item):
+            row = {name: row[name] for name in _BLIND_FIELDS} | {
+                "blind": True,
+                "file": f"Knee {self._numbers[item.id]}",
+            }
             reading = reading if reading and reading.sampled == "1" else None  # it is asked again, and blind
+        elif item.drawn_on:
+            row |= {"drawn_on": item.drawn_on, "remark": item.remark, "is_crop": False, "second_look": 0}
         else:
-            row = row | {"has_map": bool(row["size"] and not row["reason"] and not case.box_cell)}
+            row |= {"has_map": bool(item.film.size and not item.knee.reason)}
         if reading and reading.side:
             row |= {"side": reading.side, "side_source": "you"}
         return row | {"verdict": reading.verdict if reading else ""}
 
-    def _with_copies(self, case: Case) -> list[Row]:
-        same = (it for it in self._cases.values() if it.knee == case.knee and it.film == case.film and it is not case)
-        return [self._shown(it) for it in (case, *same)]
+    def _with_copies(self, item: ReviewItem) -> list[PageRow]:
+        key = self._log.key(item)
+        same = (it for it in self._items.values() if self._log.key(it) == key and it.id != item.id)
+        return [self._shown(it) for it in (item, *same)]
 
     def _catch_up(self) -> None:
         """Follow a rerun of ``predict``, and readings that were made elsewhere."""
-        if (stamp := stamp_of(self.folder / JOURNAL)) != self._stamp:
-            self._request, *entries = read_journal(self.folder)
-            cases = cases_of(entries, self.folder)
-            self.missing = len({it.row["key"] for it in cases if it.is_knee and not it.film})
-            if self.sample and self._request.get("served"):  # the service deletes old films, and nobody can read those
-                cases = [it for it in cases if (self.folder / it.row["file"]).is_file()]
-            self._listed = draw_sample(cases, self.sample) if self.sample else cases
-            self._numbers = {it.row["id"]: number for number, it in enumerate(self._listed, 1) if self.sample}
-            self._cases, self._stamp = {it.row["id"]: it for it in self._listed}, stamp
+        if (stamp := stamp_of(self.results.journal)) != self._stamp:
+            self.results = ResultsFolder(self.folder)
+            self._records = self.results.films()
+            items = items_of(self._records)
+            self.missing = len({it.film.key for it in items if it.is_knee and not it.film.digest})
+            if self.sample and self.results.request.served:  # the service deletes old films, and nobody can read those
+                items = [it for it in items if (self.folder / it.film.file).is_file()]
+            self._listed = draw_sample(items, self.sample) if self.sample else items
+            self._numbers = {it.id: number for number, it in enumerate(self._listed, 1) if self.sample}
+            self._items, self._stamp = {it.id: it for it in self._listed}, stamp
         self._log.catch_up()
 
-    def _boxes_read(self) -> Iterator[Case]:
-        """The cases of the boxes that the reader has drawn and read."""
-        readings = self._log.catch_up()
-        refused = {it.film: it for it in self._listed if it.row["reason"] and not self._is_blind(it)}
-        for reading in (it for it in readings if it.box and it.film in refused):
-            source = refused[reading.film]
-            with suppress(UserError):  # its film is gone, and the refused row says so
-                box = self.films.from_tags(source, box_in(reading.box))
-                probabilities = zip(self._request["grades"], map(float, reading.probabilities.split()), strict=False)
-                case = drawn_case(source, box, dict(probabilities))
-                case.knee, case.box_cell, case.probabilities_cell = reading.knee, reading.box, reading.probabilities
-                yield case
+    def _boxes_read(self) -> Iterator[ReviewItem]:
+        """The items of the boxes that the reader has drawn and read."""
+        refused = {it.film.digest: it for it in self._listed if it.knee.reason and not self._is_blind(it)}
+        for reading in self._log.catch_up():
+            if (box := reading.drawn_box) and (source := refused.get(reading.film)):
+                with suppress(UserError):  # its film is gone, and the refused row says so
+                    knee = KneeRecord(box=self.films.from_tags(source.film, box))
+                    knee = reading.on(knee, self.results.request.model.grades)
+                    cells = {"box_cell": reading.box, "probabilities_cell": reading.probabilities}
+                    yield drawn_item(source, knee, reading.knee, **cells)

@@ -1,6 +1,5 @@
 """A model is a bundle folder: weights, and the configs and metadata that match them."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -12,28 +11,18 @@ from typing import TYPE_CHECKING, Any
 from monai.bundle import ConfigParser
 
 from monai_siamgap.bundles.configs import Config, class_name, expose, read_config, root_cause, standalone, write_config
-from monai_siamgap.bundles.migration import upgrade_config
+from monai_siamgap.bundles.migration import JOINT_SPACE, LOCATOR, model_file, upgrade_config, upgrade_metadata
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import require_empty, write_json
+from monai_siamgap.files import file_digest, require_empty, write_json
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.networks.weights import load_strictly
-from monai_siamgap.transforms.polarity import POLARITY_WEIGHTS
+from monai_siamgap.records.models import ModelInfo
+from monai_siamgap.release import FORMAT, INSTALLED
 
 if TYPE_CHECKING:
     from monai_siamgap.inference.pipeline import Pipeline
 
-FORMAT = 2
-"""The version of what this package stores: trained bundles, checkpoints, runs and results folders."""
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the bundle inside the package; a checkout has it beside.
-INSTALLED = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent / "bundle"
-_LOCATOR, _JOINT_SPACE = "models/knee_locator.pt", "models/joint_space.pt"
-# The ids of inference.yaml that change no grade
-_NOT_PIPELINE = {
-    *("bundle_root", "dataset_dir", "output_dir", "device", "report", "dicom", "features"),
-    *("dataset", "evaluator", "initialize", "inference", "run", "_meta_"),
-}
+_EXPORTS = (".ts", ".onnx")  # they go stale
 
 
 class Bundle:
@@ -59,41 +48,52 @@ class Bundle:
             raise UserError(f"{self.root} is not a monai-siamgap bundle: see its configs/metadata.json") from error
         if self.format > FORMAT:
             raise UserError(f"{self.root} was written by a later monai-siamgap; upgrade the package")
+        self.metadata = upgrade_metadata(self.metadata)
         self.grades = [int(classes[str(index)].removeprefix("KL-")) for index in range(len(classes))]
         self.weights = self.root / "models" / "model.pt"
-        self.locator_weights = (INSTALLED if self.format == 1 else self.root) / _LOCATOR
-        self.joint_space_weights = (self.root if (self.root / _JOINT_SPACE).is_file() else INSTALLED) / _JOINT_SPACE
         self.training_digests = self.root / "models" / "training_knees.txt"
 
     @cached_property
-    def version(self) -> str:
-        """The bundle's version and a hash of all that decides a result, such as ``0.2.0+3fa9c21b``."""
-        return self.version_with(self.config("inference.yaml"))
+    def model(self) -> ModelInfo:
+        """What results say of the model that this bundle's pipeline is."""
+        return self.pipeline().model
 
-    def version_with(self, config: Config) -> str:
-        """The version of these weights under an inference config, whose comments and order do not count."""
-        files = (self.weights, self.locator_weights, self.joint_space_weights, POLARITY_WEIGHTS)
-        pipeline = {name: value for name, value in config.items() if name not in _NOT_PIPELINE}
-        content = json.dumps([[_hash(it) for it in files if it.is_file()], pipeline], sort_keys=True, default=str)
-        return f"{self.metadata['version']}+{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+    @property
+    def version(self) -> str:
+        """The bundle's version and a hash of all that decides a grade, such as ``0.3.0+3fa9c21b``."""
+        return self.model.version
+
+    @property
+    def notice(self) -> str:
+        """What the model may be used for."""
+        return self.metadata["intended_use"]
 
     @cached_property
     def weights_hash(self) -> str:
-        """A hash of ``model.pt`` alone, by which results of format 1 name their model."""
-        return _hash(self.weights)[:8]
+        """A hash of ``model.pt`` alone."""
+        return file_digest(self.weights)[:8]
+
+    def model_file(self, name: str) -> Path:
+        """A file of ``models/``.
+
+        Raises:
+            UserError: if there is none.
+        """
+        if not (path := model_file(self.root, self.format, name)).is_file():
+            raise UserError(f"the bundle has no weights at {path}")
+        return path
 
     def config(self, name: str) -> Config:
         """One of the bundle's configs, in the present format."""
-        config = read_config(self.configs / name)
-        return upgrade_config(config, INSTALLED / "configs") if self.format == 1 else config
+        return upgrade_config(read_config(self.configs / name), self.format)
 
     def network(self) -> GradingNet:
         """The trained network, on the CPU and in evaluation mode."""
-        return self.load_into(self._build("network_def"))
+        return self.load_into(self.build("network_def"))
 
     def pipeline(self) -> "Pipeline":
         """The trained network, with the steps before and after it."""
-        return self._build("pipeline")
+        return self.build("pipeline")
 
     def load_into(self, network: GradingNet) -> GradingNet:
         """Give a network the bundle's weights, which must fit it exactly."""
@@ -121,24 +121,23 @@ class Bundle:
         return set(self.training_digests.read_text().split()) if self.training_digests.is_file() else set()
 
     def copy_to(self, folder: Path) -> None:
-        """Copy the bundle into a new or empty folder, in the present format and without exports, which go stale."""
+        """Copy the bundle into a new or empty folder, in the present format and without exports."""
         require_empty(folder)
-        kept = [self.root / "LICENSE", self.weights, self.training_digests, *self.configs.iterdir()]
-        sources = {it.relative_to(self.root): it for it in [*kept, *self.root.glob("docs/*")]}
-        sources |= {Path(_LOCATOR): self.locator_weights, Path(_JOINT_SPACE): self.joint_space_weights}
+        kept = [self.root / "LICENSE", *self.configs.iterdir(), *self.root.glob("docs/*")]
+        sources = {it.relative_to(self.root): it for it in kept}
+        models = {it.name for it in self.root.glob("models/*") if it.suffix not in _EXPORTS} | {LOCATOR, JOINT_SPACE}
+        sources |= {Path("models", name): model_file(self.root, self.format, name) for name in models}
         for name, source in sources.items():
             if source.is_file():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
         if self.format < FORMAT:
-            for path in self.configs.glob("*.yaml"):
-                write_config(folder / "configs" / path.name, self.config(path.name), "Converted from format 1")
-            write_json(folder / "configs" / "metadata.json", self.metadata | {"siamgap_format": FORMAT})
+            for name in (path.name for path in self.configs.glob("*.yaml")):
+                write_config(folder / "configs" / name, self.config(name), f"Converted from format {self.format}")
+            write_json(folder / "configs" / "metadata.json", self.metadata)
 
-    def _parser(self) -> ConfigParser:
-        return expose(ConfigParser(self.config("inference.yaml") | {"bundle_root": str(self.root)}))
-
-    def _build(self, name: str) -> Any:
+    def build(self, name: str) -> Any:
+        """A part of ``inference.yaml``."""
         try:
             return self._parser().get_parsed_content(name)
         except (RuntimeError, ImportError, KeyError, ValueError) as error:
@@ -146,9 +145,8 @@ class Bundle:
                 raise cause from None
             raise UserError(f"{self.configs / 'inference.yaml'} cannot build its {name}: {cause!r}") from error
 
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    def _parser(self) -> ConfigParser:
+        return expose(ConfigParser(self.config("inference.yaml") | {"bundle_root": str(self.root)}))
 
 
 def open_bundles(folders: Sequence[str] | str) -> list[Bundle]:

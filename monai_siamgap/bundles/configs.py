@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,32 @@ def standalone(parser: ConfigParser, name: str) -> Any:
         except TypeError as error:
             raise UserError(f"{value} cannot be written into the trained bundle; give it by its _target_") from error
     return value
+
+
+def with_references(config: Config, part: Any) -> Config:
+    """The ids of a config that a part of it refers to, directly or through others, as they are written."""
+    found: Config = {}
+    waiting = [part]
+    while waiting:
+        for name in re.findall(r"[@%](\w+)", json.dumps(waiting.pop(), default=str)):
+            if name in config and name not in found:
+                found[name] = config[name]
+                waiting.append(config[name])
+    return found
+
+
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of nested data, with each string in it changed."""
+    if isinstance(value, dict):
+        return {key: map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def without_modules(value: Any) -> Any:
+    """With the package's own classes by their names alone, so that what is stored outlives their moving."""
+    return map_text(value, lambda text: re.sub(r"^monai_siamgap\.(\w+\.)*", "", text))
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
-from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.calibration.duplicates import related_groups
 from monai_siamgap.calibration.site_bundle import metric_rows, write_site_bundle
 from monai_siamgap.calibration.site_map import Trial, fit_map
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty
-from monai_siamgap.results.format_1 import has_old_model_name
-from monai_siamgap.study.agreement import compare_grades
-from monai_siamgap.study.knee_table import knee_table
-from monai_siamgap.study.loading import Study, open_study
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.stats.agreement import compare_grades
+from monai_siamgap.study.agreement import ReadKnees, read_knees
+from monai_siamgap.study.knee_visits import KneeVisit, knee_visits
+from monai_siamgap.study.loading import open_study
 
 logger = logging.getLogger(__name__)
 
@@ -43,15 +43,15 @@ def calibrate(
     """
     require_empty(output)
     source, study = Bundle(bundle), open_study(results, labels, project)
-    _require_own_results(source, study)
-    knees, is_random = _read_knees(knee_table(study)[0], source.grades)
-    groups, unseen = related_groups(list(knees.observation), results)
+    _require_own_results(source, study.results)
+    read, is_random = _read_knees(knee_visits(study), source.grades)
+    knees, grades = [visit.knee for visit, _ in read], np.array([grade for _, grade in read])
+    groups, unseen = related_groups(knees, study.results)
     if unseen:
         logger.warning("The films of %d knees are gone, so their near-duplicates could not be looked for.", unseen)
     if (count := len(set(groups))) < FEWEST_GROUPS:
         raise UserError(f"the read knees are of only {count} different patients and images; {_READ_MORE}")
-    probabilities = knees[[f"p_kl{grade}" for grade in source.grades]].to_numpy(float)
-    grades = knees.reader_grade.to_numpy(int)
+    probabilities = np.array([[knee.record.probabilities[grade] for grade in source.grades] for knee in knees])
     trial = Trial.of(probabilities, np.searchsorted(source.grades, grades), groups)
     record = {
         "applied": trial.has_gain,
@@ -68,34 +68,29 @@ def calibrate(
     return record
 
 
-def _require_own_results(bundle: Bundle, study: Study) -> None:
+def _require_own_results(bundle: Bundle, results: ResultsFolder) -> None:
     """The map goes into the network, so the results must be the softmax of that network's logits."""
-    request = study.request
-    if request["weights"] != bundle.weights_hash or not (
-        has_old_model_name(request) or request["model"] == bundle.version
-    ):
+    if not results.request.model.is_same(bundle.model):
         raise UserError(
-            f"{study.results} was graded by model {request['model']}, not {bundle.version}; "
+            f"{results.path} was graded by model {results.request.model.version}, not {bundle.version}; "
             "give that model's bundle with --bundle, or grade the films again with this one"
         )
     logits = torch.linspace(-2, 3, len(bundle.grades))
-    if not torch.allclose(
-        torch.as_tensor(bundle.pipeline().postprocessing({"pred": logits})["pred"]), logits.softmax(0)
-    ):
+    if not torch.allclose(torch.as_tensor(bundle.build("postprocessing")({"pred": logits})["pred"]), logits.softmax(0)):
         raise UserError(f"the postprocessing of {bundle.root} is more than a softmax; calibrate a bundle without that")
 
 
-def _read_knees(table: pd.DataFrame, grades: list[int]) -> tuple[pd.DataFrame, bool]:
+def _read_knees(visits: list[KneeVisit], grades: list[int]) -> tuple[ReadKnees, bool]:
     """The random sample if it is large enough, since other readings saw the model's answer; and else all of them."""
-    table = table[table.is_graded]
-    read, sampled = (table[table[name].isin(grades)] for name in ("reader_grade", "random_grade"))
+    all_read, all_sampled = read_knees(visit for visit in visits if visit.is_graded)
+    read, sampled = ([(visit, grade) for visit, grade in it if grade in grades] for it in (all_read, all_sampled))
     is_random = len(sampled) >= min(ENOUGH_KNEES, len(read))
-    knees = sampled.assign(reader_grade=sampled.random_grade) if is_random else read
+    knees = sampled if is_random else read
     if len(knees) < FEWEST_KNEES:
         raise UserError(f"only {len(knees)} knees have both the model's grade and a reader's; {_READ_MORE}")
-    if knees.reader_grade.nunique() < 2:
+    if len({grade for _, grade in knees}) < 2:
         raise UserError(f"the readers gave all knees one grade, which shows no scale; {_READ_MORE}")
-    if unknown := table.reader_grade.count() - len(read):
+    if unknown := len(all_read) - len(read):
         logger.warning("%d read knees have a grade that this model does not know, and are left out.", unknown)
     if not is_random:
         logger.warning(
@@ -105,7 +100,7 @@ def _read_knees(table: pd.DataFrame, grades: list[int]) -> tuple[pd.DataFrame, b
         logger.warning("With fewer than %d knees, only a large gain can be told from chance.", ENOUGH_KNEES)
     if len(knees) > MOST_KNEES:
         logger.info("%d of the %d read knees are drawn at random, which is plenty.", MOST_KNEES, len(knees))
-        knees = knees.sample(MOST_KNEES, random_state=0)
+        knees = [knees[it] for it in np.random.default_rng(0).choice(len(knees), MOST_KNEES, replace=False)]
     return knees, is_random
 
 

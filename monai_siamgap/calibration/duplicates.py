@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import connected_components
 from tqdm import tqdm
@@ -14,24 +12,23 @@ from tqdm import tqdm
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs import read_radiograph
 from monai_siamgap.records.ids import identity, patient_of
-from monai_siamgap.study.films import film_of
-from monai_siamgap.study.observations import Film, Observation
-from monai_siamgap.study.origins import OWN_PATIENT
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.study.knees import OWN_PATIENT, StudyFilm, StudyKnee
 
 # Above any two patients' knees among 388 of the OAI's, and below nearly all altered copies among the external strips
 _SAME_IMAGE = 0.69
 _SIDE, _SHIFTS = 64, range(-2, 3)
 
 
-def related_groups(knees: Sequence[Observation], results: Path) -> tuple[np.ndarray, int]:
+def related_groups(knees: Sequence[StudyKnee], results: ResultsFolder) -> tuple[np.ndarray, int]:
     """A number for each knee that related knees share, and how many knees' films are gone and could not be compared."""
     pictures = [_picture(knee, results) for knee in tqdm(knees, "Comparing images", leave=False, disable=None)]
     related = alike(np.array([np.zeros((_SIDE, _SIDE), np.float32) if it is None else it for it in pictures]))
     for names in (
         [_patient(it.film) for it in knees],
-        [it.film.entry["digest"] or it.film.entry["key"] for it in knees],
+        [it.film.record.digest or it.film.record.key for it in knees],
     ):
-        numbers = pd.factorize(np.array(names, object))[0]
+        numbers = np.unique(names, return_inverse=True)[1]
         related |= numbers[:, None] == numbers
     return connected_components(related, directed=False)[1], sum(it is None for it in pictures)
 
@@ -53,17 +50,17 @@ def _joint(detail: np.ndarray, down: int, across: int) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
-def _patient(film: Film) -> str:
+def _patient(film: StudyFilm) -> str:
     """``ab12_left`` and ``ab12_right`` are no proof of one patient, but reason enough to keep them together."""
     return (
         f"{film.path.parent}/{identity(patient_of(film.path))}" if film.patient_source == OWN_PATIENT else film.patient
     )
 
 
-def _picture(knee: Observation, results: Path) -> np.ndarray | None:
-    if knee.box and (path := film_of(knee.film.entry, results)):
+def _picture(knee: StudyKnee, results: ResultsFolder) -> np.ndarray | None:
+    if (box := knee.record.box) and (path := results.find_film(knee.film.record)):
         with suppress(Refusal):
             film = read_radiograph(path)
-            upright = film.turned(knee.film.entry.get("turns", film.turns) - film.turns)
-            return knee.box.cut(upright.pixels, _SIDE)[0].numpy()
+            upright = film.turned(knee.film.record.turns - film.turns)
+            return box.cut(upright.pixels, _SIDE)
     return None

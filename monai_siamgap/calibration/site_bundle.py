@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from monai_siamgap.bundles.bundle import FORMAT, Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.calibration.site_map import compose
 from monai_siamgap.files import write_json
 from monai_siamgap.study.wording import decimal, percent
@@ -57,7 +57,6 @@ def write_site_bundle(source: Bundle, site: np.ndarray | None, record: dict[str,
 def _metadata(metadata: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     """Only fields that a later training replaces, since that takes the map out again."""
     earlier = metadata.get("validation", {})
-    metadata = metadata | {"siamgap_format": FORMAT}
     if not record["applied"]:
         return metadata | {"validation": earlier | {"declined_site_calibration": record}}
     note = f"calibrated to one site's readers on {record['knees']} knees"

@@ -9,7 +9,7 @@ from scipy.stats import t as student
 from sklearn.model_selection import GroupKFold
 
 from monai_siamgap.networks.grading import to_site
-from monai_siamgap.study.agreement import confusion, kappa
+from monai_siamgap.stats.agreement import confusion, kappa
 
 FOLDS = 10
 # How far a site is expected to move each parameter: the log of the severity's slope, its offset, the widths' common

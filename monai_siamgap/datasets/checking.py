@@ -7,8 +7,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from monai_siamgap.anatomy.examining import Detection
+from monai_siamgap.anatomy.finder import finder_of
 from monai_siamgap.anatomy.locator import KneeLocator
-from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_csv
@@ -29,7 +30,7 @@ def check_crops(files: Sequence[Path], bundle: Bundle, device: str = "cpu") -> l
     found: list[tuple[Path, str]] = []
     if not files:
         return found
-    for file, reason in _non_crops(files, KneeLocator(bundle.locator_weights, device)):
+    for file, reason in _non_crops(files, finder_of(bundle, device).locator):
         found.append((file, reason))
         if len(found) <= _SHOWN:
             logger.warning("Not a knee crop: %s: %s", file, reason)

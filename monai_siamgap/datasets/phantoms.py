@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import expit
 
+from monai_siamgap.anatomy.margins import Margins
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.measurements.margins import Margins
 from monai_siamgap.transforms import CROP_SIZE
 
 # By grade, in pixels: the osteophyte's radius, and the joint space on its side.

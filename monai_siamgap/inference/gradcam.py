@@ -10,8 +10,8 @@ from monai.visualize import GradCAM
 from torch import nn
 
 from monai_siamgap.networks import GradingNet
-from monai_siamgap.transforms.crop import CROP_SIZE
-from monai_siamgap.transforms.patches import PATCH_SIZE, paste
+from monai_siamgap.records.boxes import CROP_SIZE, PATCH_SIZE
+from monai_siamgap.transforms.patches import paste
 
 
 class Explanation(NamedTuple):

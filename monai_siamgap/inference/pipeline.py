@@ -12,15 +12,21 @@ from monai.transforms import Compose
 from monai.utils import convert_to_tensor
 from tqdm import tqdm
 
-from monai_siamgap.bundles.bundle import Bundle
-from monai_siamgap.bundles.configs import Config
+from monai_siamgap.anatomy.finder import locating_step
+from monai_siamgap.bundles import Bundle
+from monai_siamgap.bundles.configs import Config, with_references, without_modules
+from monai_siamgap.bundles.migration import earlier_hashes
 from monai_siamgap.errors import UserError
+from monai_siamgap.files import file_digest, short_hash
 from monai_siamgap.inference.inferers import tuned
+from monai_siamgap.measurements.base import Measurement, Measurements
 from monai_siamgap.networks import GradingNet
+from monai_siamgap.records.models import ModelInfo
 from monai_siamgap.transforms import LoadCropd
+from monai_siamgap.transforms.crop import StandardCrop, StandardizeCrop
+from monai_siamgap.transforms.polarity import POLARITY_WEIGHTS
 
 _BATCH = 16
-_TO_CROP = ["LocateKneed", "StandardizeCropd"]
 
 
 class Pipeline:
@@ -29,10 +35,16 @@ class Pipeline:
     Args:
         bundle: the folder with the weights.
         network: an untrained network, which gets them.
-        preprocessing: takes ``{"image": [1, H, W]}``, a knee's box in any greys, to the network's input.
+        preprocessing: has a :class:`LocateKneed`, which finds a file's knees. All its steps then take each knee's
+            ``{"image": [1, H, W]}``, in any greys, to the network's input.
         inferer: runs the network on a batch.
         postprocessing: takes ``{"pred": [C]}`` from logits to probabilities.
+        measurements: what is measured on each graded knee.
         config: the config that all this came from, with its overrides, which the version covers.
+
+    Attributes:
+        finder: the preprocessing's :class:`LocateKneed`.
+        model: the grader's version, which the measurements are no part of.
     """
 
     def __init__(
@@ -42,22 +54,46 @@ class Pipeline:
         preprocessing: Callable,
         inferer: Callable,
         postprocessing: Callable,
+        measurements: Sequence[Measurement] | None,
         config: Config,
     ) -> None:
         self.bundle = Bundle(bundle)
-        self.network, self.version = self.bundle.load_into(network), self.bundle.version_with(config)
+        self.network, self.finder = self.bundle.load_into(network), locating_step(preprocessing)
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
+        self.measurements = Measurements(measurements or ())
+        self.model = self._identify(config)
+
+    @property
+    def version(self) -> str:
+        """The bundle's version and a hash of all that decides a grade."""
+        return self.model.version
+
+    def _identify(self, config: Config) -> ModelInfo:
+        """Comments, the order of ids, the bundle's place and the package's module paths do not count."""
+        bundle = self.bundle
+        weights, locator, polarity = map(file_digest, (bundle.weights, self.finder.weights, POLARITY_WEIGHTS))
+        wiring = {name: part for name, part in config["pipeline"].items() if name != "measurements"}
+        parts = with_references(config | {"bundle_root": None, "device": None}, wiring)
+        content = [weights, locator, polarity, without_modules([wiring, parts])]
+        return ModelInfo(
+            f"{bundle.metadata['version']}+{short_hash(content)}",
+            weights[:8],
+            tuple(bundle.grades),
+            "site_calibration" in bundle.metadata.get("validation", {}),
+            earlier_hashes(config, weights, locator, polarity, bundle.root),
+        )
 
     def tuned_network(self, device: str | torch.device) -> GradingNet:
         """The network as grading runs it; see :func:`tuned`."""
         return tuned(self.network).to(device)
 
-    def prepare(self, knees: Sequence[torch.Tensor], crops: Sequence[torch.Tensor] = ()) -> torch.Tensor:
-        """Knees' pixels ``[1, H, W]`` to a batch for the network. Their standard ``crops`` save a step."""
-        steps = self.preprocessing
-        if crops and isinstance(steps, Compose) and [type(it).__name__ for it in steps.transforms[:2]] == _TO_CROP:
-            knees, steps = crops, partial(steps, start=2) if len(steps.transforms) > 2 else dict
-        return torch.stack([_plain(steps({"image": knee})["image"]) for knee in knees])
+    def prepare(self, knees: Sequence[torch.Tensor]) -> tuple[torch.Tensor, list[StandardCrop]]:
+        """Knees' pixels ``[1, H, W]`` to a batch for the network, and the standard crops to show and to measure."""
+        prepared = [self.preprocessing({"image": knee}) for knee in knees]
+        crops = [
+            it.get("image_crop") or StandardizeCrop().with_place(knee) for it, knee in zip(prepared, knees, strict=True)
+        ]
+        return torch.stack([_plain(it["image"]) for it in prepared]), crops
 
     def probabilities(self, batch: torch.Tensor, network: Callable) -> torch.Tensor:
         """``[B, C]``, by the pipeline's network or a stand-in that computes the same."""
@@ -71,7 +107,7 @@ class Pipeline:
         """The log-probabilities of some grades for files of ready-made crops, by a copy of the pipeline's network."""
         load, device, rows = LoadCropd("image"), network.head.weight.device, []
         for start in tqdm(range(0, len(crops), _BATCH), "Grading knees", leave=False, disable=None):
-            batch = self.prepare([load({"image": file})["image"] for file in crops[start : start + _BATCH]])
+            batch, _ = self.prepare([load({"image": file})["image"] for file in crops[start : start + _BATCH]])
             rows.append(PipelineInferer(self)(batch.to(device), network))
         return torch.cat(rows)[:, [self.bundle.grades.index(grade) for grade in grades]]
 

@@ -4,6 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,17 @@ from monailabel.interfaces.exception import MONAILabelError, MONAILabelException
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
-from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, __version__
-from monai_siamgap.files import write_csv
+from monai_siamgap.anatomy import FilmResult
+from monai_siamgap.datasets.writing import DatasetWriter
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.inference.finding import FilmResult, lead
-from monai_siamgap.outputs.drawing import film_heat, film_joint_space
-from monai_siamgap.outputs.width_remarks import remarks, spacing_source
+from monai_siamgap.labels.layouts import LabelledCrop
+from monai_siamgap.outputs.drawing import film_heat, film_mask
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
 from monai_siamgap.radiographs.tags import pixel_spacing
 from monai_siamgap.records.ids import patient_of
+from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult
 from monai_siamgap.results.identity import stamp_of
 from monai_siamgap.workflow import run_config
 
@@ -39,6 +40,7 @@ class Grade(InferTask):
         labels = {f"KL-{grade}": index for index, grade in enumerate(bundle.grades)}
         super().__init__(InferType.CLASSIFICATION, labels, 2, bundle.metadata["description"])
         self.bundle, self._grader = bundle, Grader(bundle)
+        self.model, self.measurements = self._grader.pipeline.model, self._grader.pipeline.measurements.infos
 
     def is_valid(self) -> bool:
         return True
@@ -47,52 +49,54 @@ class Grade(InferTask):
         return next(self._grader.read([file], explain))
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-        return _answer(self.read(request["image"], explain=True), self.bundle, lambda it: 255 * film_heat(it))
+        return _answer(self.read(request["image"], explain=True), self, lambda it: 255 * film_heat(it))
 
 
-class SegmentJointSpace(InferTask):
-    """Gives the joint spaces of a film's graded knees as a label map. It shares the networks of a :class:`Grade`."""
+class Segment(InferTask):
+    """Gives a measurement's masks of a film's graded knees as a label map. It shares a :class:`Grade`'s networks."""
 
-    def __init__(self, grade: Grade) -> None:
-        super().__init__(InferType.SEGMENTATION, {"joint_space": 1}, 2, "The tibiofemoral joint space, and its widths")
-        self._grade = grade
+    def __init__(self, grade: Grade, info: MeasurementInfo) -> None:
+        super().__init__(InferType.SEGMENTATION, {info.name: 1}, 2, f"{info.title}, and its values")
+        self._grade, self._draw = grade, partial(film_mask, measurement=info.name)
 
     def is_valid(self) -> bool:
         return True
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-        return _answer(self._grade.read(request["image"]), self._grade.bundle, film_joint_space)
+        return _answer(self._grade.read(request["image"]), self._grade, self._draw)
 
 
 def _answer(
-    reading: FilmResult, bundle: Bundle, draw: Callable[[FilmResult], np.ndarray]
+    result: FilmResult, grade: Grade, draw: Callable[[FilmResult], np.ndarray]
 ) -> tuple[str | None, dict[str, Any]]:
     """An NRRD of what is drawn on the upright film, on the stored one's grid, if a knee is graded; and the JSON."""
-    knees = [
-        {name: cell for name, cell in row.items() if name != "file"} | {"jsw_remark": remark}
-        for row, remark in zip(reading.rows(), remarks(reading), strict=True)
-    ]
-    answer = {"knees": knees, "spacing_source": spacing_source(reading)}
-    answer |= {"model": bundle.version, "notice": bundle.metadata["intended_use"]}
-    if reading.film is None or all(finding.reason for finding in reading.findings):
+    knees = [{name: cell for name, cell in row.items() if name != "file"} for row in result.rows()]
+    answer: dict[str, Any] = {"knees": knees, "model": grade.model.version, "notice": grade.bundle.notice}
+    for info in result.measurements:
+        found = [knee.measurements.get(info.name, MeasurementResult()) for knee in result.findings]
+        for row, it in zip(knees, found, strict=True):
+            row[info.remark_name or f"{info.name}_remark"] = it.remark
+        for name in (column.name for column in info.columns if column.shown == "study"):
+            answer[name] = next((it.values[name] for it in found if name in it.values), "")
+    if result.film is None or not result.has_grade:
         return None, answer
-    overlay = itk.image_from_array(np.rot90(draw(reading), -reading.film.turns).astype(np.uint8, "C"))
-    if spacing := pixel_spacing(reading.film.header):
+    overlay = itk.image_from_array(np.rot90(draw(result), -result.film.turns).astype(np.uint8, "C"))
+    if spacing := pixel_spacing(result.film.header):
         overlay.SetSpacing(spacing[::-1])
     with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
         itk.imwrite(overlay, file.name, compression=True)
     return file.name, answer
 
 
-def read_label(file: str, reading: FilmResult) -> dict[str, Any]:
+def read_label(file: str, result: FilmResult) -> dict[str, Any]:
     """A reader's label, ``{"grades": [2, null], "patient": "optional"}``, checked against the film's knees."""
     try:
         label = json.loads(Path(file).read_bytes())
-        knees = list(zip(label["grades"], reading.findings, strict=True))
+        knees = list(zip(label["grades"], result.findings, strict=True))
     except (ValueError, TypeError, KeyError) as error:
         raise UserError(
             f'a label is JSON such as {{"grades": [2]}}, with a grade or null for each of the film\'s '
-            f"{len(reading.findings)} knees, from image left to right"
+            f"{len(result.findings)} knees, from image left to right"
         ) from error
     for grade, finding in knees:
         if grade is not None and (type(grade) is not int or grade not in KL_GRADES):
@@ -131,18 +135,16 @@ class FineTune(TrainTask):
 
     def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, Any]:
         folder = self._runs / time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        (dataset := folder / "dataset").mkdir(parents=True)
-        rows: list[list[object]] = []
-        for item in datastore.datalist():
-            reading = self._grade.read(item["image"])
-            label = read_label(item["label"], reading)
-            tagged = reading.film and reading.film.header and reading.film.header.get("PatientID")
-            patient = str(label.get("patient") or tagged or patient_of(reading.path))
-            for grade, finding in zip(label["grades"], reading.findings, strict=True):
-                if grade is not None and finding.crop is not None:
-                    rows.append([name := f"{len(rows):06d}.png", grade, patient])
-                    Image.fromarray(finding.crop[0].numpy()).save(dataset / name)
-        write_csv(dataset / "labels.csv", ["file", "grade", "patient"], rows)
+        dataset, crops = folder / "dataset", []
+        with DatasetWriter(dataset) as writer:
+            for item in datastore.datalist():
+                result = self._grade.read(item["image"])
+                label = read_label(item["label"], result)
+                patient = str(label.get("patient") or result.tags.patient_id or patient_of(result.path))
+                for grade, knee in zip(label["grades"], result.findings, strict=True):
+                    if grade is not None and knee.pixels is not None:
+                        crops.append(LabelledCrop(writer.save(knee.pixels), grade, patient, side=knee.side))
+            writer.finish(crops, [])
         options = {name: request.get(name, default) for name, default in self.config().items()}
         options |= {
             "dataset_dir": dataset,
@@ -151,7 +153,7 @@ class FineTune(TrainTask):
             "check_crops": False,
         }  # the locator cut them
         run_config(self._grade.bundle, "train.yaml", **options)
-        return {"knees": len(rows), "metrics": Bundle(folder / "training").metadata["eval_metrics"]}
+        return {"knees": len(crops), "metrics": Bundle(folder / "training").metadata["eval_metrics"]}
 
 
 class MostUncertain(Strategy):
@@ -166,10 +168,10 @@ class MostUncertain(Strategy):
         grade, leads = self._app.newest_model(), {}
         for image in datastore.get_unlabeled_images():
             file = datastore.get_image_uri(image)
-            key = (file, *stamp_of(file), grade.bundle.version)
+            key = (file, *stamp_of(file), grade.model.version)
             if key not in self._leads:
                 self._leads[key] = min(
-                    (lead(row) for row in grade.read(file).rows() if not row["reason"]), default=None
+                    (knee.lead for knee in grade.read(file).findings if not knee.reason), default=None
                 )
             if (known := self._leads[key]) is not None:
                 leads[image] = known
@@ -189,7 +191,8 @@ class SiamGapApp(MONAILabelApp):
         return Films(self.studies, self._base)
 
     def init_infers(self) -> dict[str, InferTask]:
-        return {"siamgap": self._base, "siamgap_joint_space": SegmentJointSpace(self._base)}
+        masks = {f"siamgap_{it.name}": Segment(self._base, it) for it in self._base.measurements if it.has_mask}
+        return {"siamgap": self._base, **masks}
 
     def init_trainers(self) -> dict[str, TrainTask]:
         return {"siamgap": FineTune(self._base, self._runs)}

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from monai_siamgap import Grader
-from monai_siamgap.inference.finding import COLUMNS
+from monai_siamgap.records.rows import table_columns
 
 
 class KneeModel:
@@ -16,8 +16,8 @@ class KneeModel:
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Grade the paths in the column ``file``. Empty cells are None, which JSON can carry and NaN cannot."""
-        rows = [row for reading in self._grader.read(model_input["file"]) for row in reading.rows()]
-        return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+        rows = [row for result in self._grader.read(model_input["file"]) for row in result.rows()]
+        return pd.DataFrame(rows, columns=list(table_columns(self._grader.pipeline.measurements.infos)), dtype=object)
 
 
 def _load_pyfunc(path: str) -> KneeModel:

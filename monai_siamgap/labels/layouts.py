@@ -23,13 +23,19 @@ _NEVER_POOLED = "auto_test"
 
 @dataclass(frozen=True)
 class LabelledCrop:
-    """A crop with its KL grade. ``split`` is one of ``SPLITS``, or empty where the dataset does not say."""
+    """A crop with its KL grade. ``split`` is one of ``SPLITS``, or empty where the dataset does not say.
+
+    ``source``, ``date`` and ``visit`` say where a crop that this package cuts has come from.
+    """
 
     path: Path
     grade: int
     patient: str
     split: str = ""
     side: str = ""
+    source: str = ""
+    date: str = ""
+    visit: str = ""
 
     @property
     def patient_key(self) -> str:

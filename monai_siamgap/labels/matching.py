@@ -3,14 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.labels.tables import Row
 from monai_siamgap.labels.visits import Visit, visit_key, visit_label, without_visit
-from monai_siamgap.radiographs.film_tags import film_tags
+from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.ids import identity, patient_of
 from monai_siamgap.records.names import stem
 
@@ -101,14 +101,12 @@ class Labels:
                 for name in names - {""}:
                     self._by[way][name].append(row)
 
-    def for_film(
-        self, path: Path, folder: Path, tags: Mapping[str, str] | None = None, aliases: Sequence[str] = ()
-    ) -> Match:
-        """The rows of a film below a folder, given its tags if they are at hand, and further spellings of its path."""
-        relative, tags = path.relative_to(folder), film_tags(path) if tags is None else tags
+    def for_film(self, path: Path, folder: Path, tags: FilmTags, aliases: Sequence[str] = ()) -> Match:
+        """The rows of a film below a folder, given its tags and further spellings of its path."""
+        relative = path.relative_to(folder)
         found, is_certain = self._look_up(path, folder, tags, aliases)
         named = [row for row in found if self._with_ungraded or row.grade is not None]
-        patient = named[0]["patient"] or tags.get("PatientID", "").strip() or patient_of(path) if named else ""
+        patient = named[0]["patient"] or tags.patient_id or patient_of(path) if named else ""
         visit = Visit.of(relative.parent / stem(relative), tags, patient)
         verdicts = [visit.fits(row, self._visit_labels) for row in named]
         has_one_visit = len({visit_key(row) for row in found}) == 1
@@ -124,11 +122,9 @@ class Labels:
             why = "no graded row has this film's date, visit or accession number"
         return Match(patient, visit, named, rows, confirmed, why)
 
-    def _look_up(
-        self, path: Path, folder: Path, tags: Mapping[str, str], aliases: Sequence[str]
-    ) -> tuple[list[Row], bool]:
+    def _look_up(self, path: Path, folder: Path, tags: FilmTags, aliases: Sequence[str]) -> tuple[list[Row], bool]:
         """The rows that name a film or its patient, and whether they can mean no other visit's film."""
-        relative, accession = path.relative_to(folder), tags.get("AccessionNumber", "")
+        relative, accession = path.relative_to(folder), tags.accession
         in_path = [*relative.parts[:-1], stem(relative), *re.split(r"[ _/]", relative.with_name(stem(path)).as_posix())]
         candidates: list[tuple[str, bool, Callable[[], Iterable[str]]]] = [
             ("file", True, lambda: (_file_key(str(it)) for it in (path.absolute(), relative, folder.name / relative))),
@@ -136,7 +132,7 @@ class Labels:
             ("file", False, lambda: [_file_key(path.name)]),
             ("tail", True, lambda: [_file_key(str(folder.resolve().name / relative))]),
             ("barcode", True, lambda: [accession, *re.findall(r"\d{7,}", str(relative))]),
-            ("patient", False, lambda: _patient_names(relative, tags.get("PatientID", ""))),
+            ("patient", False, lambda: _patient_names(relative, tags.patient_id)),
             ("accession", False, lambda: [accession, *(name for name in in_path if len(identity(name)) > 3)]),
         ]
         for way, is_certain, names in (it for it in candidates if it[0] in self._by):

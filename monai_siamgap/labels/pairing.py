@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Self
 
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.inference.finding import Finding
 from monai_siamgap.labels.matching import Match
 from monai_siamgap.labels.tables import Row
 from monai_siamgap.labels.visits import visit_key
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.knees import KneeRecord, SideSource
 
 # The reason codes of films that show no knee from the front, and so were never given a KL grade.
 _NOT_FRONTAL = {ReasonCode.NO_KNEE, ReasonCode.VIEW}
@@ -17,38 +18,31 @@ _REMEDY = "give the table a date column, or a file column with the graded films'
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A finding on a film that has rows, without its pixels.
+class MatchedKnee:
+    """A knee on a film that has rows.
 
     Attributes:
-        file: the film's path.
+        film, knee: their records.
         match: the film's rows.
-        side: the knee's, or empty if only its anatomy tells: a mirrored film would then take the other knee's row.
-        reason, reason_code: why it was refused, if it was.
-        is_alone: whether it is the film's only finding.
-        crop: where its crop was saved.
+        crop: where its crop was saved, if a row fits it.
     """
 
-    file: str
+    film: FilmRecord
+    knee: KneeRecord
     match: Match
-    side: str
-    reason: str
-    reason_code: str
-    is_alone: bool
-    crop: Path
+    crop: Path | None = None
 
-    @classmethod
-    def of(cls, finding: Finding, match: Match, findings_on_film: int, crop: Path) -> Self:
-        """From what the finder gave."""
-        side = "" if finding.side_source == "anatomy" else finding.side
-        return cls(finding.file, match, side, finding.reason, finding.reason_code, findings_on_film == 1, crop)
+    @property
+    def side(self) -> str:
+        """Empty if only its anatomy tells: a mirrored film would then take the other knee's row."""
+        return "" if self.knee.side_source == SideSource.ANATOMY else self.knee.side
 
     def own_rows(self) -> tuple[list[Row], str]:
         """The rows that may grade this knee, and what to say if there are none."""
         rows = self.match.rows
-        if self.reason or not rows:
-            return [], self.reason or self.match.why
-        is_only_choice = self.is_alone and len({row.side for row in rows}) == 1
+        if self.knee.reason or not rows:
+            return [], self.knee.reason or self.match.why
+        is_only_choice = len(self.film.knees) == 1 and len({row.side for row in rows}) == 1
         if self.side:
             own = [row for row in rows if row.side == self.side or (is_only_choice and not row.side)]
             why = f"no graded row for the {self.side} knee"
@@ -70,16 +64,16 @@ class Candidate:
             same_visit: bool | None = True
         else:
             same_visit = self.match.visit.is_same(other.match.visit)
-        if self.reason_code in _NOT_FRONTAL or (self.reason and self.match.visit.names_other_view):
+        if self.knee.reason_code in _NOT_FRONTAL or (self.knee.reason and self.match.visit.names_other_view):
             return same_visit is False
         may_be_other_knee = not (row.side or row["file"] or (self.side and self.side == other.side))
         return not same_visit or may_be_other_knee
 
 
-def pair(candidates: list[Candidate]) -> tuple[list[tuple[Candidate, list[Row]]], list[tuple[str, str]]]:
+def pair(candidates: list[MatchedKnee]) -> tuple[list[tuple[MatchedKnee, list[Row]]], list[tuple[str, str]]]:
     """The knees that have rows of their own, with those rows; and the other findings' files, with the reason."""
     left_out = []
-    claims: dict[str, list[tuple[Candidate, list[Row]]]] = defaultdict(list)
+    claims: dict[str, list[tuple[MatchedKnee, list[Row]]]] = defaultdict(list)
     concerned = defaultdict(list)
     for candidate in candidates:
         for row in candidate.match.named:
@@ -88,7 +82,7 @@ def pair(candidates: list[Candidate]) -> tuple[list[tuple[Candidate, list[Row]]]
         if own:
             claims[own[0].where].append((candidate, own))
         else:
-            left_out.append((candidate.file, why))
+            left_out.append((candidate.film.file, why))
     pairs = []
     for where, claimed in claims.items():
         best = [knee for knee, _ in claimed if where in knee.match.confirmed] or [knee for knee, _ in claimed]
@@ -96,11 +90,11 @@ def pair(candidates: list[Candidate]) -> tuple[list[tuple[Candidate, list[Row]]]
             if len(best) > 1:
                 why = f"{where} fits {len(best)} knees; {_REMEDY}"
             elif rival := next((it for it in concerned[where] if it.rivals(knee, own[0])), None):
-                why = f"{where} may be the grade of another visit or knee, that of {rival.file}; {_REMEDY}"
+                why = f"{where} may be the grade of another visit or knee, that of {rival.film.file}; {_REMEDY}"
             elif knee is not best[0]:
-                why = f"{where} is the grade of {best[0].file}"
+                why = f"{where} is the grade of {best[0].film.file}"
             else:
                 pairs.append((knee, own))
                 continue
-            left_out.append((knee.file, why))
+            left_out.append((knee.film.file, why))
     return pairs, left_out

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,8 @@ from filelock import FileLock
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell, to_cells
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.layout import READINGS
 
 VERDICTS = ("0", "1", "2", "3", "4", "replaced", "unreadable")
@@ -41,6 +44,15 @@ class ReaderGrade:
     box: str = ""
     probabilities: str = ""
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+    @property
+    def drawn_box(self) -> Box | None:
+        """The ``box``, if there is one."""
+        return Box(*map(float, self.box.split())) if self.box else None
+
+    def on(self, knee: KneeRecord, grades: Sequence[int]) -> KneeRecord:
+        """A knee with the model's answer to the drawn box, if that was kept."""
+        return knee.graded(grades, map(float, self.probabilities.split())) if self.probabilities else knee
 
 
 COLUMNS = tuple(it.name for it in fields(ReaderGrade))

@@ -1,7 +1,7 @@
 """Which visit a film is of, by its tags and its path, and whether that is a row's visit."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -9,12 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from monai_siamgap.labels.tables import Row
-from monai_siamgap.records.dates import DATE_IN_NAME, dates_in_name, readings
+from monai_siamgap.radiographs.film_tags import FilmTags
+from monai_siamgap.records.dates import DATE_IN_NAME, dates_in_name
 from monai_siamgap.records.ids import identity, without_side
-
-_DATE_TAGS = ("StudyDate", "AcquisitionDate", "AcquisitionDateTime", "SeriesDate")
-_TIME_POINT_TAGS = ("ClinicalTrialTimePointID", "ClinicalTrialTimePointDescription")
-VISIT_TAGS = (*_DATE_TAGS, *_TIME_POINT_TAGS, "ContentDate", "AccessionNumber", "StudyInstanceUID")
 
 _UNITS = {
     "visit": "v|vis|visit",
@@ -102,21 +99,20 @@ class Visit:
     numbers: set[str]
 
     @classmethod
-    def of(cls, path: Path, tags: Mapping[str, str], patient: str) -> Self:
-        """From a film's path without its extension, its ``VISIT_TAGS`` and its patient's id."""
+    def of(cls, path: Path, tags: FilmTags, patient: str) -> Self:
+        """From a film's path without its extension, its tags and its patient's id."""
         name = _without_patient(path.as_posix(), identity(patient))
         named = dates_in_name(name)
-        points = [tags[tag] for tag in _TIME_POINT_TAGS if tags.get(tag)]
+        points = tags.time_points
         *folders, file = DATE_IN_NAME.sub("", name).split("/")
         texts = [*folders, file, *points]
         return cls(
             path,
             "/".join([*folders, file]),
-            # The Content Date may be that of a later copy.
-            _tagged_dates(tags, _DATE_TAGS) or _tagged_dates(tags, ["ContentDate"]) or named,
+            set(tags.dates) or named,
             named,
-            identity(tags.get("AccessionNumber", "")),
-            tags.get("StudyInstanceUID", ""),
+            identity(tags.accession),
+            tags.study_uid,
             {label for text in texts for label in _labels_in(text)},
             [_words(text) for text in texts],
             {identity(text) for text in (*folders, *points) if re.fullmatch(r"\d{1,3}", text)},
@@ -189,15 +185,3 @@ def _without_patient(name: str, patient: str) -> str:
     after = r"(?=[lr]?(?![a-z\d]))(?![-._]\d\d?[-._]\d\d(?:\d\d)?(?!\d))"
     is_small_number = len(patient) < 4 and patient.isdigit()  # in 1/1/knee.png, the second is the visit
     return re.sub(f"{before}0*{re.escape(patient)}{after}", "", name, count=int(is_small_number), flags=re.I)
-
-
-def tagged_date(tags: Mapping[str, str]) -> str:
-    """The Study Date, or else the next best, as YYYY-MM-DD; empty if the tags have none."""
-    days = (day for name in (*_DATE_TAGS, "ContentDate") if tags.get(name) for day in _tagged_dates(tags, [name]))
-    return next(map(date.isoformat, days), "")
-
-
-def _tagged_dates(tags: Mapping[str, str], names: Collection[str]) -> set[date]:
-    """Anonymisers write 19000101 and the like for no date."""
-    values = (tags.get(name, "").replace(".", "").replace("-", "")[:8] for name in names if tags.get(name))
-    return {day for value in values for day in readings(value).values() if day.year > 1901}

@@ -77,7 +77,7 @@ def to_site(logits: torch.Tensor, site: torch.Tensor) -> torch.Tensor:
 
 
 def _with_defaults(module: Calibration, state: dict[str, torch.Tensor], prefix: str, *_: object) -> None:
-    """Weights of format 1 have no slip, and the shipped ones have no site."""
+    """Weights need no slip and no site; the shipped ones have no site."""
     state.setdefault(f"{prefix}slip", torch.zeros(()))
     state.setdefault(f"{prefix}site", _no_site(len(module.log_prior)))
 

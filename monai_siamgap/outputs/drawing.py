@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.radiographs import Radiograph
-from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.boxes import CROP_SIZE, Box
 from monai_siamgap.transforms.pixels import resize
-from monai_siamgap.transforms.polarity import is_negative
+from monai_siamgap.transforms.polarity import is_negative_film
 
 _HEAT_STOPS = (0.0, 0.5, 1.0)
 _HEAT_COLOURS = ((120, 230, 255), (20, 50, 225), (140, 40, 40))  # red, green and blue: purple to red to yellow
@@ -41,37 +41,37 @@ def show_film(film: Radiograph, knee: Box, side: int) -> Image.Image:
     shrink = min(side / max(height, width), 1)
     size = max(round(height * shrink), 1), max(round(width * shrink), 1)
     pixels = resize(torch.from_numpy(film.pixels)[None, None], size)[0, 0].numpy()
-    if is_negative(knee.cut(film.pixels, 96)[None]):
+    if is_negative_film(film.pixels, knee):
         pixels = -pixels
     low, high = np.percentile(pixels[::4, ::4], (0.5, 99.8)).tolist()
     return Image.fromarray(((pixels - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8))
 
 
-def film_heat(reading: FilmResult, size: tuple[int, int] | None = None) -> np.ndarray:
+def film_heat(result: FilmResult, size: tuple[int, int] | None = None) -> np.ndarray:
     """The Grad-CAM maps of a film's knees, in their places on an image of the film's shape or of another ``size``."""
-    assert reading.film is not None
-    whole = Box.whole(reading.film.pixels)
+    assert result.film is not None
+    whole = Box.whole(result.film.pixels)
     sheet = Image.new("F", size or (int(whole.width), int(whole.height)))
-    for finding in reading.findings:
-        if finding.box and finding.heat is not None:
-            box = finding.box.scaled(sheet.width / whole.width, sheet.height / whole.height)
+    for finding in result.findings:
+        if finding.crop_box and finding.heat is not None:
+            box = finding.crop_box.scaled(sheet.width / whole.width, sheet.height / whole.height)
             heat = Image.fromarray(finding.heat[0].numpy())
             heat = heat.resize((round(box.width), round(box.height)), Image.Resampling.BILINEAR)
             sheet.paste(heat, (round(box.x0), round(box.y0)))
     return np.asarray(sheet)
 
 
-def film_joint_space(reading: FilmResult) -> np.ndarray:
-    """The joint spaces of a film's knees, as a boolean mask of the film's shape."""
-    assert reading.film is not None
-    height, width = reading.film.pixels.shape
+def film_mask(result: FilmResult, measurement: str) -> np.ndarray:
+    """A measurement's masks of a film's knees, as one boolean mask of the film's shape."""
+    assert result.film is not None
+    height, width = result.film.pixels.shape
     mask = np.zeros((height, width), bool)
-    for measured in (finding.measured for finding in reading.findings if finding.measured):
-        box, on_crop = measured.box, Image.fromarray(measured.margins.mask().astype(np.float32))
-        film_on_crop = Box.whole(mask).shifted(-box.x0, -box.y0)
-        film_on_crop = film_on_crop.scaled(on_crop.width / box.width, on_crop.height / box.height)
-        on_film = on_crop.transform((width, height), Image.Transform.EXTENT, film_on_crop, Image.Resampling.BILINEAR)
-        mask |= np.asarray(on_film) > 0.5
+    for knee in result.findings:
+        if (box := knee.crop_box) and (found := knee.measurements.get(measurement)) and found.mask is not None:
+            on_crop = Image.fromarray(found.mask.astype(np.float32))
+            extent = Box.whole(mask).shifted(-box.x0, -box.y0).scaled(CROP_SIZE / box.width, CROP_SIZE / box.height)
+            on_film = on_crop.transform((width, height), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR)
+            mask |= np.asarray(on_film) > 0.5
     return mask
 
 

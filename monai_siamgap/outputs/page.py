@@ -4,26 +4,27 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from jinja2 import ChoiceLoader, Environment, PackageLoader
 from PIL import Image
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.grades import KL_NAMES
-from monai_siamgap.inference.finding import SURE_FROM
 from monai_siamgap.outputs.drawing import tint
-from monai_siamgap.outputs.width_remarks import REMARKS, remark_key
-from monai_siamgap.results.journal import Entry
-from monai_siamgap.results.layout import JOURNAL, NOT_IMAGES
-from monai_siamgap.transforms import CROP_SIZE
+from monai_siamgap.outputs.readouts import explanation, readouts
+from monai_siamgap.outputs.rendering import render_page
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.knees import SURE_FROM, KneeRecord
+from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult
+from monai_siamgap.records.rows import knee_cells
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.results.layout import NOT_IMAGES
 
-Row = dict[str, Any]
-"""A row of ``predictions.csv``, with what the page needs to show it."""
+PageRow = dict[str, Any]
+"""A knee as the page's scripts get it."""
 
 _LABELS = {
     ReasonCode.NO_KNEE: "no knee",
@@ -33,71 +34,68 @@ _LABELS = {
     ReasonCode.UNREADABLE: "cannot open",
     ReasonCode.EMPTY: "empty file",
 }
+_NOT_MEASURED = MeasurementResult(remark="This knee has not been measured.")
 _SIZE = re.compile(r" \(\d+ × \d+ px\)")
 
 
-def page_rows(entry: Entry) -> list[Row]:
-    """An entry's rows. A refused one has a ``label``: its reason in a word or two.
-
-    A graded one has its ``outline`` or None, and the ``basis`` of its widths in ``REMARKS``, unless the entry is older.
-    """
-    key, size = entry["key"], entry.get("size")
-    film = {"key": key, "size": size, "unwritten": entry.get("unwritten", []), "is_crop": entry.get("is_crop", False)}
-    rows = []
-    for index, row in enumerate(entry["rows"]):
-        label = _LABELS.get(row["reason_code"], row["reason_code"].replace("_", " "))
-        rows.append(row | film | {"id": f"{key}-{index}", "index": index, "label": label})
-        if size and [row["x0"], row["y0"], row["x1"], row["y1"]] == [0, 0, *size]:  # format 1 does not say
-            rows[-1]["is_crop"] = True
-        if "outlines" in entry and not row["reason"]:
-            outline = entry["outlines"][index]
-            rows[-1] |= {"outline": outline, "basis": remark_key(row, bool(outline), entry.get("spacing_source", ""))}
-    return rows
+def page_row(film: FilmRecord, index: int, knee: KneeRecord, measurements: Sequence[MeasurementInfo]) -> PageRow:
+    """A film's knee, by its place among the film's. A refused one has a ``label``: its reason in a word or two."""
+    code = knee.reason_code
+    row = knee_cells(film.file, knee) | {"id": f"{film.key}-{index}", "key": film.key, "index": index}
+    row |= {"size": film.size, "is_crop": film.is_crop, "unwritten": film.unwritten}
+    if code:
+        return row | {"label": _LABELS.get(code, code.replace("_", " "))}
+    shown = [_measurement(info, knee.measurements.get(info.name, _NOT_MEASURED)) for info in measurements]
+    return row | {"label": "", "crop_box": knee.crop_box, "measurements": shown}
 
 
-def overview(rows: Sequence[Row], not_images: int = 0) -> dict[str, Any]:
-    """The counts at the top of the page."""
-    graded = [row for row in rows if row["status"] == "graded"]
-    p_oa = [row["p_oa"] for row in graded if row["p_oa"] is not None]
+def _measurement(info: MeasurementInfo, result: MeasurementResult) -> dict[str, Any]:
     return {
-        "files": len({row["key"] for row in rows}),
-        "graded": len(graded),
-        "refused": len(rows) - len(graded),
-        "second_looks": sum(row["second_look"] for row in graded),
-        "prevalence": fmean(p_oa) if p_oa else None,
-        "by_grade": Counter(row["grade"] for row in graded),
-        "reasons": Counter(_SIZE.sub("", row["reason"]) for row in rows if row["reason"]).most_common(),
-        "not_images": not_images,
-        "not_images_list": NOT_IMAGES,
-        "unwritten": len({row["key"] for row in rows if row["unwritten"]}),
+        "title": info.title,
+        "version": result.version,
+        "readouts": readouts(info, result),
+        "remark": explanation(info, result),
+        "shapes": [
+            {"kind": it.kind, "part": it.part, "bounds": it.bounds, "packed": it.packed} for it in result.shapes
+        ],
     }
 
 
-def render_page(
-    template: str, folder: Path, request: dict[str, Any], data: dict[str, Any], values: dict[str, Any], home: str = ""
-) -> bytes:
-    """A page for a results folder, with its styles and scripts inside it.
+def overview(films: Sequence[FilmRecord], not_images: int = 0) -> dict[str, Any]:
+    """The counts at the top of the page."""
+    knees = [knee for film in films for knee in film.knees]
+    graded = [knee for knee in knees if not knee.reason]
+    p_oa = [knee.p_oa for knee in graded if knee.p_oa is not None]
+    return {
+        "files": len(films),
+        "graded": len(graded),
+        "refused": len(knees) - len(graded),
+        "second_looks": sum(knee.second_look for knee in graded),
+        "prevalence": fmean(p_oa) if p_oa else None,
+        "by_grade": Counter(knee.grade for knee in graded),
+        "reasons": Counter(_SIZE.sub("", knee.reason) for knee in knees if knee.reason).most_common(),
+        "not_images": not_images,
+        "not_images_list": NOT_IMAGES,
+        "unwritten": sum(bool(film.unwritten) for film in films),
+    }
 
-    Args:
-        template: extends ``page.html``.
-        folder: the results.
-        request: the first line of their journal.
-        data: for the scripts, with the ``rows``.
-        values: for the template.
-        home: the package that has the template, if it is not this one.
-    """
-    loader = ChoiceLoader([PackageLoader(package) for package in (home, __package__) if package])
-    templates = Environment(loader=loader, autoescape=True, trim_blocks=True)
-    page = templates.get_template(template).render(
-        values,
-        data=data | {"names": KL_NAMES, "remarks": REMARKS, "cropSize": CROP_SIZE},
-        request=request,
-        date=date.fromtimestamp((folder / JOURNAL).stat().st_mtime).isoformat(),
-        legend=_legend(),
-        sure_from=SURE_FROM,
-        version=__version__,
-    )
-    return page.encode(errors="backslashreplace")
+
+def results_page(
+    template: str, results: ResultsFolder, data: dict[str, Any], values: dict[str, Any], home: str = ""
+) -> bytes:
+    """A page for a results folder. The arguments are those of :func:`render_page`, and ``data`` has the ``rows``."""
+    request = results.request
+    values = values | {
+        "model": request.model.version,
+        "grades": request.model.grades,
+        "located": request.locate,
+        "measurement_titles": [info.title for info in request.measurements],
+        "date": date.fromtimestamp(results.journal.stat().st_mtime).isoformat(),
+        "legend": _legend(),
+        "sure_from": SURE_FROM,
+        "version": __version__,
+    }
+    return render_page(template, values, data | {"names": KL_NAMES}, home)
 
 
 def _legend() -> str:

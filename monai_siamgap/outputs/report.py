@@ -1,49 +1,51 @@
 """The report: one HTML page and a folder of pictures, which open without a network."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import atomic
-from monai_siamgap.inference.finding import FilmResult
 from monai_siamgap.outputs.drawing import show_film, tint
-from monai_siamgap.outputs.page import overview, page_rows, render_page
+from monai_siamgap.outputs.page import overview, page_row, results_page
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.results.journal import Results
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.layout import PICTURES, REPORT
 from monai_siamgap.results.pictures import blur_crop, blur_outside_joint, save_jpeg, silhouette
 
 _FILM_SIDE, _SILHOUETTE_SIDE = 640, 320
 
 
-def save_pictures(reading: FilmResult, folder: Path, key: str) -> dict[str, Any]:
-    """Save the film, and each graded knee with and without its map. Returns what the page needs besides the rows."""
-    if not reading.film:
-        return {}
+def save_pictures(result: FilmResult, folder: Path, key: str) -> None:
+    """Save the film, and each graded knee with and without its map."""
+    if not result.film:
+        return
     folder /= PICTURES
-    whole = Box.whole(reading.film.pixels)
-    boxes = [finding.box for finding in reading.findings if finding.box]
+    whole = Box.whole(result.film.pixels)
+    boxes = [knee.whole_box for knee in result.findings if knee.whole_box]
     if boxes:
-        film = show_film(reading.film, boxes[0], _FILM_SIDE)
-        knees = [it.box for it in reading.findings if it.box and it.reason_code in ("", ReasonCode.REPLACED)]
-        frame = reading.film.frame  # a box may reach into a border, where names stand
+        film = show_film(result.film, boxes[0], _FILM_SIDE)
+        knees = [
+            it.whole_box for it in result.findings if it.whole_box and it.reason_code in (None, ReasonCode.REPLACED)
+        ]
+        frame = result.film.frame  # a box may reach into a border, where names stand
         knees = [box._replace(x0=max(box.x0, frame.x0), x1=min(box.x1, frame.x1)) for box in knees]
         film = blur_outside_joint(
             film, (box.scaled(film.width / whole.width, film.height / whole.height) for box in knees)
         )
     else:
-        film = silhouette(_as_it_is(reading.film))
+        film = silhouette(_as_it_is(result.film))
     save_jpeg(film, folder / f"{key}.jpg", 80)
-    for index, finding in enumerate(reading.findings):
+    for index, finding in enumerate(result.findings):
         if finding.crop is not None and finding.heat is not None:
             crop = blur_crop(Image.fromarray(finding.crop[0].numpy()))
             save_jpeg(crop, folder / f"{key}-{index}.jpg", 90)
             save_jpeg(tint(crop, finding.heat[0].numpy()), folder / f"{key}-{index}-map.jpg", 85)
-    return {"size": [whole.width, whole.height]} | ({"is_crop": True} if boxes == [reading.film.frame] else {})
 
 
 def _as_it_is(film: Radiograph) -> Image.Image:
@@ -54,12 +56,12 @@ def _as_it_is(film: Radiograph) -> Image.Image:
     return Image.fromarray(np.interp(pixels, np.percentile(pixels, (0.5, 99.8)), (0, 255)).astype(np.uint8))
 
 
-def write_report(results: Results, not_images: int = 0) -> Path:
-    """Write ``report.html`` for all that an output folder holds, and a count of files that are no images."""
-    rows = [row for entry in results.entries() for row in page_rows(entry)]
-    data = {"rows": rows, "pictures": PICTURES}
-    page = render_page("report.html", results.folder, results.request, data, overview(rows, not_images))
-    path = results.folder / REPORT
+def write_report(results: ResultsFolder, films: Sequence[FilmRecord], not_images: int = 0) -> Path:
+    """Write ``report.html`` for all of a folder's films, and a count of files that are no images."""
+    measurements = results.request.measurements
+    rows = [page_row(film, index, knee, measurements) for film in films for index, knee in enumerate(film.knees)]
+    page = results_page("report.html", results, {"rows": rows, "pictures": PICTURES}, overview(films, not_images))
+    path = results.path / REPORT
     with atomic(path) as partial:
         partial.write_bytes(page)
     return path

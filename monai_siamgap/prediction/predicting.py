@@ -1,5 +1,6 @@
 """Grading a cohort: files and folders in, a table and a report out."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -7,28 +8,24 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
+from monai_siamgap.anatomy.finder import File
 from monai_siamgap.compute.devices import keep_freed_memory
 from monai_siamgap.compute.parallel import in_order
-from monai_siamgap.errors import UserError
-from monai_siamgap.inference.finder import File
-from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.errors import UserError, is_machine_fault
 from monai_siamgap.inference.grader import Grader, in_batches
-from monai_siamgap.outputs.features import save_features
-from monai_siamgap.outputs.outlines import outline_note
-from monai_siamgap.outputs.report import save_pictures
 from monai_siamgap.prediction.inputs import find_files, warn_of_films_in
 from monai_siamgap.prediction.not_images import not_images
+from monai_siamgap.prediction.recording import request_of, write_attachments
 from monai_siamgap.prediction.shards import Shards
-from monai_siamgap.prediction.summary import Summary, finish, finished_cohort
-from monai_siamgap.radiographs.film_tags import film_tags, journal_note
-from monai_siamgap.results.changes import still_valid
-from monai_siamgap.results.identity import Content, content_of, key_of
-from monai_siamgap.results.journal import Entry, Results
-from monai_siamgap.results.layout import DICOM, FINISHED
+from monai_siamgap.prediction.summary import Summary, finish
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.results.identity import content_of, key_of
+
+logger = logging.getLogger(__name__)
 
 
 def predict(
@@ -57,6 +54,8 @@ def predict(
     Raises:
         UserError: if nothing can be graded at all. A bad file only gets a row that says so.
         OSError: if the output cannot be written, as on a full disk. The same call continues from there.
+        Exception: the first fault, such as a disk's error, that kept a file from being graded. The other files are
+            graded first, and the same call tries it again.
     """
     given = [os.fspath(it) for it in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not 1 <= shard[0] <= shard[1]:
@@ -70,18 +69,13 @@ def predict(
     grader = bundle if isinstance(bundle, Grader) else Grader(bundle)
     keep_freed_memory()
 
-    request = request_of(given, grader, report=report, dicom=dicom, features=features, shard=shard)
-    with Results(Path(output).expanduser(), request) as results:
-        warn_of_films_in(results.folder, files.values())
-        done = _follow(files, passed_over, results)
+    request = request_of(given, grader, report=report, dicom=dicom, features=features, shard=(shard[0], shard[1]))
+    with ResultsFolder.writing(Path(output).expanduser(), request) as results:
+        warn_of_films_in(results.path, files.values())
+        done = {film.key for film in results.follow(files, passed_over)}
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
         images = {key: file for key, file in mine if file not in passed_over}
-        waiting = [file for key, file in images.items() if key not in done]
-        # No worker may write once the folder is unlocked.
-        with closing(in_order(partial(_grade, grader, results), in_batches(waiting))) as batches:
-            entries, finished = chain.from_iterable(batches), len(images) - len(waiting)
-            for entry in tqdm(entries, "Grading", len(images), initial=finished, unit="file", disable=None):
-                results.add(entry)
+        _grade_all(grader, results, [file for key, file in images.items() if key not in done], len(images))
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
@@ -110,61 +104,41 @@ def merge(shards: Sequence[File], output: File) -> Summary:
         UserError: if a shard is missing, unfinished or of another cohort.
     """
     parts = Shards([Path(shard) for shard in shards])
-    with Results(Path(output), parts.request) as results:
-        (results.folder / FINISHED).unlink(missing_ok=True)
+    with ResultsFolder.writing(Path(output), parts.request) as results:
+        results.mark_unfinished()
         parts.copy_into(results)
         return finish(results, parts.cohort, parts.not_images)
 
 
-def request_of(
-    inputs: Sequence[str], grader: Grader, *, report: bool, dicom: bool, features: bool, shard: tuple[int, int] = (1, 1)
-) -> dict[str, Any]:
-    """What decides a folder's results, for the first line of its journal. The arguments are :func:`predict`'s."""
-    model = {"model": grader.pipeline.version, "weights": grader.bundle.weights_hash, "grades": grader.bundle.grades}
-    options = {"report": report, "dicom": dicom, "features": features, "locate": grader.locate, "shard": list(shard)}
-    if "site_calibration" in grader.bundle.metadata.get("validation", {}):
-        options["calibrated"] = True
-    return {"inputs": sorted(map(key_of, inputs))} | model | options
+def _grade_all(grader: Grader, results: ResultsFolder, waiting: list[str], total: int) -> None:
+    """A file that meets a fault gets no row, so the next run tries it again. The other files go on."""
+    faults = []
+    # No worker may write once the folder is unlocked.
+    with closing(in_order(partial(_grade, grader, results), in_batches(waiting))) as batches:
+        outcomes = chain.from_iterable(batches)
+        for outcome in tqdm(outcomes, "Grading", total, initial=total - len(waiting), unit="file", disable=None):
+            if isinstance(outcome, FilmRecord):
+                results.add(outcome)
+            else:
+                faults = faults or [outcome]  # each would hold its film's pixels
+    if faults:
+        logger.error("These results are unfinished. Mend the fault, and the same command tries those files again.")
+        raise faults[0]
 
 
-def _follow(files: dict[str, str], passed_over: set[str], results: Results) -> set[str]:
-    """Take out the entries that no longer hold, and give the keys of the others."""
-    entries, seen = list(results.entries()), set(finished_cohort(results.folder))
-    (results.folder / FINISHED).unlink(missing_ok=True)
-    valid = [entry for entry in still_valid(entries, files, seen) if files.get(entry["key"]) not in passed_over]
-    if valid != entries:
-        results.keep_only(valid)
-    return {entry["key"] for entry in valid}
-
-
-def _grade(grader: Grader, results: Results, files: list[File]) -> list[Entry]:
+def _grade(grader: Grader, results: ResultsFolder, files: list[File]) -> list[FilmRecord | Exception]:
     """Files are hashed just before they are read: if one changes in between, the next run grades it again."""
     contents = list(map(content_of, files))
-    readings = grader.read(files, explain=results.request["report"] or results.request["dicom"])
-    return [record(it, key_of(it.path), content, results) for it, content in zip(readings, contents, strict=True)]
-
-
-def record(reading: FilmResult, key: str, content: Content, results: Results) -> Entry:
-    """Write a file's pictures and DICOM results under its ``key``, and give its entry."""
-    unwritten = []
-    entry = {"key": key, **content._asdict(), "rows": reading.rows()}
-    entry |= journal_note(film_tags(reading.path), results.request["inputs"])
-    entry |= outline_note(reading)
-    if not reading.path.is_absolute():
-        entry["base"] = str(Path.cwd())
-    if reading.film and reading.film.turns:
-        entry["turns"] = reading.film.turns
-    if results.request["report"]:
-        try:
-            entry |= save_pictures(reading, results.folder, key)
-        except OSError:
-            raise
-        except Exception as error:  # one film must not end the run; the error's text could name the patient
-            unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
-    if results.request["features"]:
-        save_features(reading, results.folder, key)
-    if results.request["dicom"]:
-        from monai_siamgap.outputs.dicom.writing import write_dicom_results
-
-        unwritten += write_dicom_results(reading, results.request["model"], results.folder / DICOM, key)
-    return entry | ({"unwritten": unwritten} if unwritten else {})
+    try:
+        graded = list(grader.read(files, explain=results.request.report or results.request.dicom))
+    except UserError:  # the bundle's, which every file would meet
+        raise
+    except Exception as error:
+        if len(files) > 1:
+            return [outcome for file in files for outcome in _grade(grader, results, [file])]
+        cause = f": {error}" if is_machine_fault(error) else ""  # any other text could name the patient
+        logger.error("%s has no row yet, since work on it failed with %s%s", files[0], type(error).__name__, cause)
+        return [error]
+    return [
+        write_attachments(it, key_of(it.path), content, results) for it, content in zip(graded, contents, strict=True)
+    ]

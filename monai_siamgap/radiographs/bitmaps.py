@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF, WebP and BMP, through Pillow."""
 
+import re
 from typing import BinaryIO
 
 import imagecodecs
@@ -7,7 +8,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.radiographs.damage import DAMAGED, decoding
 from monai_siamgap.radiographs.radiograph import TOO_LARGE, Radiograph, check_size, to_grey
+
+_SIGNATURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|BM.{4}\0{4}|.{4}jP  |\xff\x4f\xff\x51", re.S
+)
 
 
 def read_picture(stream: BinaryIO) -> Radiograph:
@@ -15,22 +21,29 @@ def read_picture(stream: BinaryIO) -> Radiograph:
 
     It takes a stream because Pillow maps a TIFF that it opens by name, and then garbles a turned one.
     """
-    try:
-        opened = Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000"))
-    except UnidentifiedImageError as error:
-        raise Refusal(
-            ReasonCode.UNSUPPORTED, "not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA"
-        ) from error
-    except Image.DecompressionBombError as error:
-        raise Refusal(ReasonCode.TOO_LARGE, TOO_LARGE) from error
-    with opened:
+    with decoding(), _open(stream) as opened:
         # A camera's JPEG counts its preview as a second frame.
         check_size((opened.height, opened.width, 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)))
         if opened.mode.startswith("RGB") and ";16" in str(opened.tile):
             return Radiograph(_deep_colour(opened, stream))
         ImageOps.exif_transpose(opened, in_place=True)
         plain = opened.mode in ("L", "LA", "RGB", "RGBA", "F") or opened.mode.startswith("I")
-        return Radiograph(to_grey(np.asarray(opened if plain else opened.convert("RGBA"))))
+        pixels = np.asarray(opened if plain else opened.convert("RGBA"))
+    return Radiograph(to_grey(pixels))
+
+
+def _open(stream: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000"))
+    except UnidentifiedImageError as error:
+        stream.seek(0)
+        if _SIGNATURE.match(stream.read(16)):
+            raise Refusal(ReasonCode.DAMAGED, DAMAGED) from error
+        raise Refusal(
+            ReasonCode.UNSUPPORTED, "not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA"
+        ) from error
+    except Image.DecompressionBombError as error:
+        raise Refusal(ReasonCode.TOO_LARGE, TOO_LARGE) from error
 
 
 def _deep_colour(opened: Image.Image, stream: BinaryIO) -> np.ndarray:

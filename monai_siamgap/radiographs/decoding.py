@@ -13,7 +13,6 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import UID
 
-from monai_siamgap.compute.parallel import cores
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.radiograph import check_size
 from monai_siamgap.radiographs.tags import number, text
@@ -33,26 +32,20 @@ def _jpeg(stream: bytes) -> np.ndarray:
     return imagecodecs.jpeg8_decode(stream)
 
 
-def _on_all_cores(decode: Callable[..., np.ndarray]) -> Callable[[bytes], np.ndarray]:
-    return lambda stream: decode(stream, numthreads=cores())
-
-
-_CODECS: dict[str, Callable[[bytes], np.ndarray]] = {
+_THREADED = (imagecodecs.jpeg2k_decode, imagecodecs.jpegxl_decode)
+_CODECS: dict[str, Callable[..., np.ndarray]] = {
     f"{_ROOT}.4.{number}": codec
     for codec, numbers in (
         (_jpeg, (50, 51, 53, 55, 57, 70)),
         (imagecodecs.jpegls_decode, (80, 81)),
-        (
-            _on_all_cores(imagecodecs.jpeg2k_decode),
-            (90, 91, 92, 93, 201, 202, 203),
-        ),  # from 201 on, HTJ2K
-        (_on_all_cores(imagecodecs.jpegxl_decode), (110, 111, 112)),
+        (imagecodecs.jpeg2k_decode, (90, 91, 92, 93, 201, 202, 203)),  # from 201 on, HTJ2K
+        (imagecodecs.jpegxl_decode, (110, 111, 112)),
     )
     for number in numbers
 }
 
 
-def stored_values(dataset: Dataset) -> np.ndarray:
+def stored_values(dataset: Dataset, threads: int = 1) -> np.ndarray:
     """The one frame as integers: ``[H, W]``, or ``[H, W, 3]`` in RGB.
 
     Raises:
@@ -66,7 +59,8 @@ def stored_values(dataset: Dataset) -> np.ndarray:
     if allocated not in (8, 16, 32) or "FloatPixelData" in dataset:
         raise _unsupported(f"its type of pixel ({allocated} bits)")
     if syntax in _CODECS:
-        pixels = _CODECS[syntax](_frame(dataset.PixelData))
+        codec = _CODECS[syntax]
+        pixels = codec(_frame(dataset.PixelData), **({"numthreads": threads} if codec in _THREADED else {}))
         check_size(pixels.shape[:2])
     elif syntax == _RLE:
         planes = imagecodecs.dicomrle_decode(_frame(dataset.PixelData), f"u{allocated // 8}")

@@ -7,12 +7,14 @@ import pydicom
 from pydicom import Dataset
 
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.radiographs.damage import decoding
 from monai_siamgap.radiographs.decoding import stored_values
+from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.radiographs.greyscale import to_presentation
-from monai_siamgap.radiographs.orientation import Orientation, require_frontal
+from monai_siamgap.radiographs.orientation import require_frontal
 from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size
 from monai_siamgap.radiographs.shutters import hidden_pixels
-from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, spacing_tag, text
+from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, spacing_source, text
 from monai_siamgap.records.boxes import Box
 
 PRODUCT = "monai-siamgap"
@@ -22,12 +24,13 @@ PRODUCT = "monai-siamgap"
 _RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}
 
 
-def read_dicom(path: Path) -> Radiograph:
+def read_dicom(path: Path, threads: int) -> Radiograph:
     """Read a radiograph upright and with bone bright, as far as its tags say. What they hide is black."""
     header = read_header(path)
     _check_tags(header)
-    dataset = pydicom.dcmread(path, force=True)
-    stored = stored_values(dataset)
+    with decoding():
+        dataset = pydicom.dcmread(path, force=True)
+        stored = stored_values(dataset, threads)
     pixels, exposed = to_presentation(stored, dataset), None
     if (hidden := hidden_pixels(stored, dataset)) is not None:
         pixels[hidden] = pixels.min(where=~hidden, initial=np.inf)
@@ -37,9 +40,10 @@ def read_dicom(path: Path) -> Radiograph:
     size = pixel_spacing(header)
     shape = size or numbers(header, "PixelAspectRatio")
     aspect = shape[0] / shape[1] if len(shape) == 2 and min(shape) > 0 else 1.0
-    spacing = Spacing.stated(size[1], spacing_tag(header)) if size else None
-    film = Radiograph(pixels, aspect, header, exposed, has_spacing=aspect != 1 or bool(size), spacing=spacing)
-    return film.turned(Orientation.of(header).turns_to_upright)
+    spacing = Spacing.stated(size[1], spacing_source(header)) if size else None
+    tags, has_spacing = FilmTags.of(header), aspect != 1 or bool(size)
+    film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacing=spacing, tags=tags)
+    return film.turned(tags.orientation.turns_to_upright)
 
 
 def _check_tags(header: Dataset) -> None:

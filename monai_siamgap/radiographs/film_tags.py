@@ -1,52 +1,104 @@
-"""What a film's DICOM tags say of its patient and its visit, and the little of it that a results folder keeps."""
+"""What a film's DICOM tags say of its patient, its visit and its side."""
 
+import datetime
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from pydicom.filereader import read_partial
-from pydicom.tag import Tag
+from pydicom import Dataset
 
-from monai_siamgap.labels.visits import VISIT_TAGS, tagged_date
-from monai_siamgap.radiographs.tags import is_dicom, silence_pydicom
+from monai_siamgap.radiographs.orientation import Orientation
+from monai_siamgap.radiographs.tags import header_if_any, text, values
+from monai_siamgap.records.dates import readings
 from monai_siamgap.records.ids import identity
 
-TIME_TAGS = ("AcquisitionTime", "ContentTime", "SeriesTime", "StudyTime")
-SIDE_TAGS = ("ImageLaterality", "Laterality")
-_TAGS = {name: Tag(name) for name in ("PatientID", *VISIT_TAGS, *TIME_TAGS, *SIDE_TAGS)}
-_LAST_TAG = int(max(_TAGS.values()))
+_DATES = ("StudyDate", "AcquisitionDate", "AcquisitionDateTime", "SeriesDate")
+_TIMES = ("AcquisitionTime", "ContentTime", "SeriesTime", "StudyTime")
+_TIME_POINTS = ("ClinicalTrialTimePointID", "ClinicalTrialTimePointDescription")
+_DESCRIPTIONS = (
+    *("SeriesDescription", "StudyDescription", "ProtocolName", "BodyPartExamined"),
+    *("AcquisitionDeviceProcessingDescription", "PerformedProcedureStepDescription"),
+)
 _PLACEHOLDER = re.compile(r"anon(ym(ous|i[sz]ed)?)?|unknown|none|null|n/?a|no_?id|removed|0|x+|\W*")
 
 
-def film_tags(path: Path) -> dict[str, str]:
-    """The tags that tell a film's patient, visit, time and side. None if it is no DICOM file."""
-    tags = {}
-    with silence_pydicom(), suppress(Exception):  # a damaged file is refused, with its reason, when its pixels are read
-        if is_dicom(path):
-            with path.open("rb") as stream:
-                header = read_partial(stream, lambda tag, *_: int(tag) > _LAST_TAG, force=True)
-            for name, tag in _TAGS.items():
-                with suppress(Exception):  # one malformed tag does not hide the others
-                    if tag in header:
-                        tags[name] = str(header[tag].value or "")
-    return tags
+@dataclass(frozen=True, slots=True)
+class FilmTags:
+    """Each is empty where the file does not say, and all are for a file that is not DICOM.
 
+    Attributes:
+        patient_id, accession, study_uid: as they are written.
+        dates: the Study Date first, and then the others that tell the day of the examination.
+        time: of the acquisition, or else the next best, as HHMMSS.
+        time_points: a clinical trial's names for the visit.
+        image_laterality, laterality: of the image, and of its series.
+        descriptions: in upper case: that of the series, and then all others that may name a side.
+        orientation: of the pixels as they are stored.
+    """
 
-def tagged_patient(tags: Mapping[str, str]) -> str:
-    """The Patient ID, unless it is a word that an anonymiser gives to everyone."""
-    patient = tags.get("PatientID", "").strip(" \0")
-    return "" if _PLACEHOLDER.fullmatch(identity(patient)) else patient
+    patient_id: str = field(default="", repr=False)
+    accession: str = field(default="", repr=False)
+    study_uid: str = field(default="", repr=False)
+    dates: tuple[datetime.date, ...] = ()
+    time: str = ""
+    time_points: tuple[str, ...] = ()
+    image_laterality: str = ""
+    laterality: str = ""
+    descriptions: tuple[str, ...] = field(default=(), repr=False)
+    orientation: Orientation = Orientation()  # noqa: RUF009 (a tuple)
+
+    @classmethod
+    def of(cls, header: Dataset | None) -> Self:
+        """Parse a header."""
+        if header is None:
+            return cls()
+        return cls(
+            patient_id=_as_written(header, "PatientID"),
+            accession=_as_written(header, "AccessionNumber"),
+            study_uid=_as_written(header, "StudyInstanceUID"),
+            dates=_dates(header, _DATES) or _dates(header, ["ContentDate"]),  # that may be the date of a later copy
+            time=next((time.replace(":", "") for tag in _TIMES if (time := text(header, tag))), ""),
+            time_points=tuple(filter(None, (_as_written(header, tag) for tag in _TIME_POINTS))),
+            image_laterality=text(header, "ImageLaterality"),
+            laterality=text(header, "Laterality"),
+            descriptions=tuple(text(header, tag) for tag in _DESCRIPTIONS),
+            orientation=Orientation.of(header),
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """The tags of any file."""
+        return cls.of(header_if_any(path))
+
+    @property
+    def patient(self) -> str:
+        """The Patient ID, unless it is a word that an anonymiser gives to everyone."""
+        return "" if _PLACEHOLDER.fullmatch(identity(self.patient_id)) else self.patient_id
+
+    @property
+    def date(self) -> str:
+        """The first of the dates, as YYYY-MM-DD."""
+        return self.dates[0].isoformat() if self.dates else ""
+
+    @property
+    def is_bilateral(self) -> bool:
+        """Whether the image is said to show both knees."""
+        return (self.image_laterality.strip("U") or self.laterality) == "B"
 
 
 def pseudonym(patient: str, salt: Sequence[str]) -> str:
-    """A hash of a patient's id. The salt is a run's ``inputs``, which all its shards share and other studies do not."""
-    return hashlib.sha256(ascii((*salt, identity(patient))).encode()).hexdigest()[:16]
+    """A hash of a patient's id, if any. The salt is a run's ``inputs``, which only its own shards share."""
+    return patient and hashlib.sha256(ascii((*salt, identity(patient))).encode()).hexdigest()[:16]
 
 
-def journal_note(tags: Mapping[str, str], salt: Sequence[str]) -> dict[str, str]:
-    """The ``patient`` as a pseudonym and the ``date``, where the tags give them. They outlive the film."""
-    patient = tagged_patient(tags)
-    note = {"patient": patient and pseudonym(patient, salt), "date": tagged_date(tags)}
-    return {name: value for name, value in note.items() if value}
+def _as_written(header: Dataset, keyword: str) -> str:
+    return "\\".join(map(str, values(header, keyword))).strip(" \0")
+
+
+def _dates(header: Dataset, keywords: Sequence[str]) -> tuple[datetime.date, ...]:
+    """Anonymisers write 19000101 and the like for no date."""
+    cells = (re.sub("[.-]", "", cell)[:8] for keyword in keywords if (cell := text(header, keyword)))
+    return tuple(day for cell in cells for day in readings(cell).values() if day.year > 1901)

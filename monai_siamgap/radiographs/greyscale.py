@@ -71,7 +71,7 @@ def _look_up(pixels: np.ndarray, item: Dataset, name: str) -> np.ndarray | None:
     if isinstance(data[0], bytes):
         is_packed = len(data[0]) < 2 * count - 1 and descriptor[2] <= 8
         words = ">u2" if getattr(item, "read_little_endian", None) is False else "<u2"
-        data = np.frombuffer(data[0], "u1" if is_packed else words).tolist()
+        data = np.frombuffer(data[0], *(("u1",) if is_packed else (words, len(data[0]) // 2))).tolist()
     if len(data) < count:
         return None
     return np.asarray(data, np.float32)[:count].take(pixels.astype(np.int32) - first, mode="clip")

@@ -1,7 +1,7 @@
 """What every reader gives, and the limits that all of them keep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.borders import inside_borders
+from monai_siamgap.radiographs.film_tags import FilmTags
+from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import is_default_spacing
 from monai_siamgap.records.boxes import Box
 
@@ -70,6 +72,7 @@ class Radiograph:
         has_spacing: whether the file gives the shape of its pixels, or ``aspect`` is only assumed.
         turns: the quarter turns anticlockwise that took the file's pixels to these.
         spacing: the size of its pixels, if the file gives it.
+        tags: what the header says of the patient, the visit and the side.
 
     Raises:
         Refusal: if the pixels cannot be a radiograph.
@@ -82,6 +85,7 @@ class Radiograph:
     has_spacing: bool = False
     turns: int = 0
     spacing: Spacing | None = None
+    tags: FilmTags = field(default_factory=FilmTags)
 
     def __post_init__(self) -> None:
         check_size(self.pixels.shape)
@@ -115,6 +119,11 @@ class Radiograph:
             turns=(self.turns + turns) % 4,
             spacing=self.spacing and self.spacing._replace(column_mm=self.spacing.column_mm * wider),
         )
+
+    @property
+    def orientation(self) -> Orientation:
+        """Of these pixels, as far as the tags tell."""
+        return self.tags.orientation.turned(self.turns)
 
     def as_stored(self, box: Box) -> Box:
         """A box on this film, in the file's own rows and columns."""

@@ -19,24 +19,18 @@ def is_image(path: Path) -> bool:
     return path.name.lower().endswith(IMAGE_SUFFIXES) or is_dicom(path)
 
 
-def read_radiograph(file: str | PathLike[str]) -> Radiograph:
-    """Read DICOM, PNG, JPEG, TIFF, WebP, BMP, or one slice of NIfTI, NRRD or MHA.
+def read_radiograph(file: str | PathLike[str], threads: int = 1) -> Radiograph:
+    """Read DICOM, PNG, JPEG, TIFF, WebP, BMP, or one slice of NIfTI, NRRD or MHA. Some codecs can use ``threads``.
 
     Raises:
-        Refusal: if the file is broken, too large, too small, or by its tags no frontal radiograph.
+        Refusal: if the file is broken, too large, too small, or by its tags no frontal radiograph. Any other error,
+            such as a disk's, says nothing about the file.
     """
-    path = Path(file)
     try:
         with silence_pydicom():
-            return _read(path)
-    except Refusal:
-        raise
+            return _read(Path(file), threads)
     except PermissionError as error:
         raise Refusal(ReasonCode.UNREADABLE, "no permission to read the file; ask its owner for it") from error
-    except MemoryError as error:
-        raise Refusal(ReasonCode.TOO_LARGE, "the image does not fit into memory; shrink or crop it") from error
-    except Exception as error:  # each decoder has errors of its own for a damaged file
-        raise Refusal(ReasonCode.DAMAGED, "the file is damaged or cut short; copy or export it again") from error
 
 
 def read_named(file: str | PathLike[str]) -> Radiograph:
@@ -51,19 +45,20 @@ def read_named(file: str | PathLike[str]) -> Radiograph:
         raise UserError(f"{file}: {refusal}") from refusal
 
 
-def _read(path: Path) -> Radiograph:
+def _read(path: Path, threads: int) -> Radiograph:
     if not path.is_file():
         raise Refusal(ReasonCode.UNREADABLE, "the file does not exist, or is no regular file; check its path")
     if not path.stat().st_size:
         raise Refusal(ReasonCode.EMPTY, "the file is empty; copy or export it again")
-    if path.name.lower().endswith(NIFTI_SUFFIXES):
-        return read_nifti(path)
-    if path.name.lower().endswith(ITK_SUFFIXES):
-        return read_itk(path)
-    if is_dicom(path):
-        return read_dicom(path)
     with path.open("rb") as stream:
-        _refuse_containers(stream.read(512), path.suffix.lower())
+        start = stream.read(512)  # first, since ITK would not tell a disk's error from a damaged file
+        if path.name.lower().endswith(NIFTI_SUFFIXES):
+            return read_nifti(path)
+        if path.name.lower().endswith(ITK_SUFFIXES):
+            return read_itk(path)
+        if is_dicom(path):
+            return read_dicom(path, threads)
+        _refuse_containers(start, path.suffix.lower())
         return read_picture(stream)
 
 

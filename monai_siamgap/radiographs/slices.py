@@ -2,18 +2,21 @@
 
 from pathlib import Path
 
-import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from monai_siamgap.radiographs.damage import decoding
 from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size, to_grey
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 
 
+@decoding()
 def read_nifti(path: Path) -> Radiograph:
     """Read a NIfTI file of one slice."""
+    import nibabel  # only this format should pay for it
+
     image = nibabel.load(path)
     assert isinstance(image, nibabel.Nifti1Image)
     shape = image.shape[:3] if image.shape[2:] in ((1, 3), (1, 4)) else image.shape  # MONAI puts colours last
@@ -28,6 +31,7 @@ def read_nifti(path: Path) -> Radiograph:
     return _orient(voxels, shape, steps * {"meter": 1e3, "micron": 1e-3}.get(image.header.get_xyzt_units()[0], 1))
 
 
+@decoding()
 def read_itk(path: Path) -> Radiograph:
     """Read an NRRD or MetaImage file of one slice."""
     import itk  # takes seconds, which only these formats should pay

@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ import pydicom
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
+
+from monai_siamgap.errors import Refusal
+from monai_siamgap.radiographs.damage import decoding
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
 
@@ -56,7 +59,15 @@ def is_dicom(path: Path) -> bool:
 
 def read_header(path: Path) -> Dataset:
     """The tags of a DICOM file, without its pixels."""
-    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    with silence_pydicom(), decoding():
+        return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+
+
+def header_if_any(path: Path) -> Dataset | None:
+    """None for a file that is gone, forbidden, damaged or not DICOM."""
+    with suppress(Refusal, PermissionError):
+        return read_header(path) if is_dicom(path) else None
+    return None
 
 
 def values(header: Dataset | None, keyword: str) -> list[Any]:
@@ -101,6 +112,18 @@ def spacing_tag(header: Dataset | None) -> str:
     found = {tag: numbers(header, tag) for tag in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")}
     valid = [tag for tag, size in found.items() if len(size) == 2 and all(size)]
     return min(valid, key=lambda tag: all(map(is_default_spacing, found[tag])), default="")
+
+
+def spacing_source(header: Dataset | None) -> str:
+    """The :func:`spacing_tag`. A Pixel Spacing that is corrected for magnification (DICOM PS3.3, 10.7.1) is a source of
+    its own, since its millimetres cannot be compared with those of one that is not."""
+    if (tag := spacing_tag(header)) != "PixelSpacing":
+        return tag
+    at_detector = numbers(header, "ImagerPixelSpacing") or numbers(header, "NominalScannedPixelSpacing")
+    # A smaller pixel is one in the patient. A larger one is more likely that of a shrunken copy.
+    is_smaller = len(at_detector) == 2 and 0.7 * at_detector[1] < numbers(header, tag)[1] < 0.99 * at_detector[1]
+    is_stated = text(header, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL")
+    return f"calibrated {tag}" if is_stated or is_smaller else tag
 
 
 def pixel_spacing(header: Dataset | None) -> tuple[float, ...]:

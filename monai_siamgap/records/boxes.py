@@ -4,8 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
+
+CROP_SIZE, PATCH_SIZE = 299, 128
+"""The sides of a knee's standard crop, and of the two patches that the network reads of it."""
+
+PATCH_ROWS = slice(99, 99 + PATCH_SIZE)
 
 
 class Box(NamedTuple):
@@ -37,6 +41,10 @@ class Box(NamedTuple):
         """The same box, moved."""
         return Box(self.x0 + across, self.y0 + down, self.x1 + across, self.y1 + down)
 
+    def rounded(self) -> "Box":
+        """The same box in whole pixels."""
+        return Box(*map(round, self))
+
     def turned(self, turns: int, image: "Box") -> "Box":
         """The same box after its whole ``image`` has made some quarter turns anticlockwise."""
         once = Box(self.y0, image.width - self.x1, self.y1, image.width - self.x0)
@@ -65,8 +73,8 @@ class Box(NamedTuple):
         """The smaller of the shares that two boxes have in each other."""
         return min(self.share_in(other), other.share_in(self))
 
-    def cut(self, pixels: np.ndarray, side: int) -> torch.Tensor:
-        """Resample the box of a float32 image to ``[1, side, side]``. Beyond the image, its edge is repeated."""
+    def cut(self, pixels: np.ndarray, side: int) -> np.ndarray:
+        """Resample the box of a float32 image to ``[side, side]``. Beyond the image, its edge is repeated."""
         margin = math.ceil(2 * max(self.width / side, self.height / side, 1))  # what the filter reaches
         left, top = math.floor(self.x0) - margin, math.floor(self.y0) - margin
         rows = np.arange(top, math.ceil(self.y1) + margin).clip(0, pixels.shape[0] - 1)
@@ -74,4 +82,4 @@ class Box(NamedTuple):
         region = pixels[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], 1)
         inside = (self.x0 - left, self.y0 - top, self.x1 - left, self.y1 - top)
         resized = Image.fromarray(region).resize((side, side), Image.Resampling.BICUBIC, inside)
-        return torch.from_numpy(np.array(resized))[None]
+        return np.array(resized)

@@ -3,9 +3,12 @@
 import hashlib
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from monai_siamgap.files import file_digest
+from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.results.detached import DATA_LINE, data_files
 
 _SETTLED_NS = 2_000_000_000
@@ -21,7 +24,7 @@ class Content(NamedTuple):
     """
 
     digest: str
-    stamp: list[int]
+    stamp: tuple[int, ...]
 
 
 def key_of(file: str | Path) -> str:
@@ -29,33 +32,35 @@ def key_of(file: str | Path) -> str:
     return hashlib.sha256(os.fsencode(Path(file).absolute())).hexdigest()[:16]
 
 
-def stamp_of(file: str | os.PathLike[str]) -> list[int]:
+def stamp_of(file: str | os.PathLike[str]) -> tuple[int, ...]:
     """A file's size, time of modification, time of change and inode. Copying can keep only the first two."""
     try:
         status = Path(file).stat()
     except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def content_of(file: str | os.PathLike[str]) -> Content:
     """Hash a file. A detached header counts with its data files' bytes, and without their names."""
     path, stamp = Path(file), stamp_of(file)
-    stamp = stamp if stamp and _is_reliable(stamp[2]) and path.suffix.lower() not in (".mhd", ".nhdr") else []
+    stamp = stamp if stamp and _is_reliable(stamp[2]) and path.suffix.lower() not in (".mhd", ".nhdr") else ()
     try:
         if not path.is_file():
-            return Content("", [])
+            return Content("", ())
         if data := data_files(path):
             header = DATA_LINE.sub(b"", path.read_bytes())
-            return Content(hashlib.sha256(header + "".join(map(_digest, data)).encode()).hexdigest(), [])
-        return Content(_digest(path), stamp)
+            return Content(hashlib.sha256(header + "".join(map(file_digest, data)).encode()).hexdigest(), ())
+        return Content(file_digest(path), stamp)
     except OSError:
-        return Content("", [])
+        return Content("", ())
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def places_of(film: FilmRecord, results: Path) -> Iterator[Path]:
+    """Where a film may be. A relative path is tried from where it was graded, from here, and from the results up."""
+    yield Path(film.base, film.file)
+    if not Path(film.file).is_absolute():
+        yield from (base / film.file for base in (Path(), results, *results.absolute().parents))
 
 
 def _is_reliable(changed_ns: int) -> bool:

@@ -4,22 +4,18 @@ import io
 from collections.abc import Iterable
 from pathlib import Path
 
-import torch
 from PIL import Image, ImageFilter
 
 from monai_siamgap.files import atomic
-from monai_siamgap.records.boxes import Box
-from monai_siamgap.transforms import CROP_SIZE
-from monai_siamgap.transforms.patches import PATCH_SIZE, paste
+from monai_siamgap.records.boxes import CROP_SIZE, PATCH_ROWS, Box
 
 _CELLS = 7  # along a picture's longer side; a letter needs about five each way to be read
 _SILHOUETTE_CELLS = 20
-_BAND = paste(torch.ones(2, PATCH_SIZE, PATCH_SIZE))[0, :, 0].nonzero().flatten().tolist()
 
 
 def joint_band(knee: Box) -> Box:
     """The part of a knee's box that the patch pair spans."""
-    return knee.part(0, _BAND[0] / CROP_SIZE, 1, (_BAND[-1] + 1) / CROP_SIZE)
+    return knee.part(0, PATCH_ROWS.start / CROP_SIZE, 1, PATCH_ROWS.stop / CROP_SIZE)
 
 
 def blur_outside_joint(picture: Image.Image, knees: Iterable[Box]) -> Image.Image:

@@ -1,16 +1,15 @@
 """Turns HTTP requests down before their bodies are read."""
 
 import hmac
-import re
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from monai_siamgap.loopback import is_loopback_host, is_same_origin
 from monai_siamgap.service.settings import Settings
 
-_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1])(:\d+)?")  # any port, since an SSH tunnel can change it
 _FORM_BYTES = 2**14  # what a multipart form may add to its file
 
 
@@ -52,16 +51,10 @@ class Gate:
             if not (only_reads or self._has_token(headers)):
                 advice = "give the service's token in the header Authorization: Bearer TOKEN"
                 return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
-        elif not (_LOOPBACK.fullmatch(headers.get("host", "")) and (only_reads or _is_same_origin(headers))):
+        elif not (is_loopback_host(headers) and (only_reads or is_same_origin(headers))):
             return HTTPException(403, "use the address that siamgap printed, or give the service a token")
         return too_large(self._settings) if int(headers.get("content-length", 0)) > self._limit else None
 
     def _has_token(self, headers: Headers) -> bool:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode(), self._settings.token.encode())
-
-
-def _is_same_origin(headers: Headers) -> bool:
-    """Programs send neither header."""
-    own = (None, f"http://{headers['host']}", f"https://{headers['host']}")
-    return headers.get("origin") in own and headers.get("sec-fetch-site", "none") in ("none", "same-origin")

@@ -10,11 +10,12 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from monai_siamgap.files import atomic, children
-from monai_siamgap.results.journal import Entry
+from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.service.durability import make_folder, mark, sync_folder
 from monai_siamgap.service.naming import FILMS, film_key, film_name, film_path
 
 _BATCH = 8
+_FIRST_PAUSE, _LONGEST_PAUSE = 1, 300
 _PROBE_BYTES = 2**20
 
 
@@ -23,20 +24,27 @@ class QueuedFilm:
 
     Attributes:
         film: the film's path from the store.
-        key: that of its entry.
+        key: that of its record.
         is_upload: whether it came by HTTP, and not by C-STORE.
-        answer: gets the film's entry.
+        answer: gets the film's record.
+        fault: the kind of error that last kept it from being graded, if any.
+        due: the monotonic time before which it is not tried again.
     """
 
     def __init__(self, path: Path) -> None:
         _, source, name = path.name.split("-", 2)
         self.path, self.film, self.key, self.is_upload = path, film_path(name), film_key(name), source == "http"
-        self.answer: Future[Entry] = Future()
+        self.answer: Future[FilmRecord] = Future()
+        self.fault, self.due, self._pause = "", 0.0, _FIRST_PAUSE
 
     @property
     def attempts(self) -> int:
         """How often work on the film began and never ended. It is the file's length, which a full disk can change."""
         return self.path.stat().st_size
+
+    def postpone(self, fault: str) -> None:
+        """Let the other films go ahead for a pause, which doubles each time."""
+        self.fault, self.due, self._pause = fault, time.monotonic() + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
 
     def count_attempts(self, change: int) -> None:
         os.truncate(self.path, self.attempts + change)
@@ -47,20 +55,20 @@ class Inbox:
 
     Args:
         store: the results folder, which gets the films.
-        tickets: a folder for the queue.
+        queued: a folder for the queue.
         keep_days: how long a film stays after it last arrived. One that waits is never deleted.
 
     Attributes:
         trouble: why the last film could not be written, until the disk works again.
     """
 
-    def __init__(self, store: Path, tickets: Path, keep_days: float) -> None:
+    def __init__(self, store: Path, queued: Path, keep_days: float) -> None:
         self.trouble = ""
-        self._store, self._tickets, self._keep_seconds = store, make_folder(tickets), keep_days * 86400
+        self._store, self._queued, self._keep_seconds = store, make_folder(queued), keep_days * 86400
         self._disk, self._changed = threading.RLock(), threading.Condition()
         self._queues: dict[bool, OrderedDict[QueuedFilm, None]] = {True: OrderedDict(), False: OrderedDict()}
         self._wanted: Counter[Path] = Counter()
-        for path in children(tickets):
+        for path in children(queued):
             self._enqueue(QueuedFilm(path))
 
     def __len__(self) -> int:
@@ -74,44 +82,48 @@ class Inbox:
         """
         name = film_name(content, ending)
         with self._disk:
-            ticket = QueuedFilm(self._tickets / f"{time.time_ns()}-{'http' if is_upload else 'dicom'}-{name}")
+            item = QueuedFilm(self._queued / f"{time.time_ns()}-{'http' if is_upload else 'dicom'}-{name}")
             try:
-                self._write(self._store / ticket.film, content)
-                mark(ticket.path)
+                self._write(self._store / item.film, content)
+                mark(item.path)
             except OSError as error:
                 self.trouble = error.strerror or type(error).__name__
-                ticket.path.unlink(missing_ok=True)
+                item.path.unlink(missing_ok=True)
                 raise
             self.trouble = ""
-            self._enqueue(ticket)
-        return ticket
+            self._enqueue(item)
+        return item
 
     def first(self, timeout: float) -> list[QueuedFilm]:
-        """The next few tickets, which stay until they are closed. Uploads come first, since somebody waits for them.
+        """The next few queued, which stay until they are closed. Uploads come first, since somebody waits for them.
 
-        A film whose work was cut short comes alone, so that it cannot take others with it again.
+        A film whose work was cut short or failed comes alone, so that it cannot take others with it again.
         """
         with self._changed:
-            self._changed.wait_for(lambda: len(self), timeout)
-            tickets = list(islice(self._queues[True] or self._queues[False], _BATCH))
-        return list(takewhile(lambda it: not it.attempts, tickets)) or tickets[:1]
+            queued = self._changed.wait_for(lambda: self._due(is_upload=True) or self._due(is_upload=False), timeout)
+        return list(takewhile(lambda it: not (it.attempts or it.fault), queued)) or queued[:1]
+
+    def fault(self) -> str:
+        """The kind of error for which a film waits, if one does."""
+        with self._changed:
+            return next((it.fault for queue in self._queues.values() for it in queue if it.fault), "")
 
     def interrupted(self) -> list[QueuedFilm]:
-        """The tickets whose work was cut short."""
+        """The queued whose work was cut short."""
         with self._changed:
-            return [ticket for queue in self._queues.values() for ticket in queue if ticket.attempts]
+            return [item for queue in self._queues.values() for item in queue if item.attempts]
 
-    def close(self, ticket: QueuedFilm, keep_film: bool) -> None:
-        """Take a ticket out, once its film's results are on disk."""
+    def close(self, item: QueuedFilm, keep_film: bool) -> None:
+        """Take a item out, once its film's results are on disk."""
         with self._disk:
-            ticket.path.unlink()
+            item.path.unlink()
             with self._changed:
-                del self._queues[ticket.is_upload][ticket]
-            self._wanted[ticket.film] -= 1
-            if not self._wanted[ticket.film]:
-                del self._wanted[ticket.film]
+                del self._queues[item.is_upload][item]
+            self._wanted[item.film] -= 1
+            if not self._wanted[item.film]:
+                del self._wanted[item.film]
                 if not (keep_film and self._keep_seconds):
-                    (self._store / ticket.film).unlink(missing_ok=True)
+                    (self._store / item.film).unlink(missing_ok=True)
 
     def expire(self) -> int:
         """Delete the films that are past their time, and what a kill left half-written. Returns how many."""
@@ -127,10 +139,13 @@ class Inbox:
     def probe(self) -> None:
         """Forget the :attr:`trouble` if the disk takes a file again."""
         if self.trouble:
-            with suppress(OSError), atomic(self._tickets / ".probe") as partial:
+            with suppress(OSError), atomic(self._queued / ".probe") as partial:
                 partial.write_bytes(bytes(_PROBE_BYTES))
                 self.trouble = ""
-            (self._tickets / ".probe").unlink(missing_ok=True)
+            (self._queued / ".probe").unlink(missing_ok=True)
+
+    def _due(self, is_upload: bool) -> list[QueuedFilm]:
+        return list(islice((it for it in self._queues[is_upload] if it.due <= time.monotonic()), _BATCH))
 
     def _write(self, path: Path, content: bytes) -> None:
         if path.is_file():
@@ -141,8 +156,8 @@ class Inbox:
                 partial.write_bytes(content)
         sync_folder(path.parent)
 
-    def _enqueue(self, ticket: QueuedFilm) -> None:
-        self._wanted[ticket.film] += 1
+    def _enqueue(self, item: QueuedFilm) -> None:
+        self._wanted[item.film] += 1
         with self._changed:
-            self._queues[ticket.is_upload][ticket] = None
+            self._queues[item.is_upload][item] = None
             self._changed.notify()

@@ -16,7 +16,8 @@ import uvicorn
 from pynetdicom import _config
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.inference.grader import Grader
+from monai_siamgap.inference import Grader
+from monai_siamgap.loopback import open_port
 from monai_siamgap.service.memory import release_freed_memory, settle_heap
 from monai_siamgap.service.receiver import receiving
 from monai_siamgap.service.sender import Sender
@@ -81,12 +82,14 @@ class Service:
         """A PACS that is down is a problem but no failure, since films are still taken and no result is lost."""
         store, disk = self._store, self._store.inbox.trouble or self._worker.trouble
         problems = [f"the store cannot be written: {disk}"] if disk else []
+        if fault := store.inbox.fault():
+            problems.append(f"a film waits, since work on it failed with {fault}; see the log")
         if self._sender and self._sender.trouble:
             problems.append(f"results wait for the PACS: {self._sender.trouble}")
         return Health(
             status="failing" if disk else "ok",
             problems=problems,
-            model=store.model,
+            model=store.request.model.version,
             waiting=len(store.inbox),  # in the order that a film takes, so that none slips between the counts
             films=len(store.index),
             unsent=len(store.outbox),
@@ -139,13 +142,10 @@ def serve(settings: Settings, bundle: Path | None = None, device: str | None = N
 
 
 def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.http_port), family=family)
+        return open_port(settings.host, settings.http_port)
     except OSError as error:
         raise UserError(f"port {settings.http_port}: {error.strerror}; choose another with --http-port") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
-    return listener
 
 
 def _keep_patients_out_of_logs() -> None:

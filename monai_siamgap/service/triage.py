@@ -6,10 +6,10 @@ import re
 from pydicom import Dataset
 from pydicom.uid import UID
 
+from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.inference.finding import FilmResult
 from monai_siamgap.radiographs.dicom import PRODUCT
-from monai_siamgap.radiographs.tags import is_dicom, read_header, silence_pydicom, text, values
+from monai_siamgap.radiographs.tags import silence_pydicom, text, values
 
 _OTHER_X_RAYS = {"XR", "DR", "RF", "XA", "DF"}  # they have no grade, but a knee film may be labelled so
 _OWN_SERIES = re.compile(r"KL \w+ \(RESEARCH USE ONLY\)")
@@ -22,20 +22,9 @@ _OTHER_PART = re.compile(
 _IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
 
 
-def header_of(reading: FilmResult) -> Dataset | None:
-    """A DICOM file's tags, even if its pixels were refused."""
-    if reading.film:
-        return reading.film.header
-    try:
-        with silence_pydicom():
-            return read_header(reading.path) if is_dicom(reading.path) else None
-    except Exception:  # its row says that it is damaged
-        return None
-
-
-def is_foreign(reading: FilmResult, header: Dataset) -> bool:
+def is_foreign(result: FilmResult, header: Dataset) -> bool:
     """Whether a DICOM object is no radiograph: another modality's, a document, or a result of this package."""
-    code = reading.findings[0].reason_code
+    code = result.findings[0].reason_code
     if code == ReasonCode.MODALITY:
         return text(header, "Modality") not in _OTHER_X_RAYS
     # An anonymiser on the way back may have taken the model's name from a result.
@@ -46,25 +35,25 @@ def is_foreign(reading: FilmResult, header: Dataset) -> bool:
     return bool(code == ReasonCode.OWN_RESULT or is_own or is_document)
 
 
-def may_be_a_knee(reading: FilmResult, header: Dataset) -> bool:
+def may_be_a_knee(result: FilmResult, header: Dataset) -> bool:
     """Whether a refused film is owed a report: unless no knee was seen on it, and its tags name another body part."""
     part = text(header, "BodyPartExamined")
     words = [part, *(text(header, tag) for tag in ("SeriesDescription", "StudyDescription", "ProtocolName"))]
     words += [text(region, "CodeMeaning") for region in values(header, "AnatomicRegionSequence")]
     described = " ".join(words).replace("_", " ")
-    if any(finding.box for finding in reading.findings) or _KNEE.search(described):
+    if any(finding.whole_box for finding in result.findings) or _KNEE.search(described):
         return True
     return bool(_MAY_HOLD_A_KNEE.search(part)) and not _OTHER_PART.search(described)
 
 
-def image_of(reading: FilmResult) -> str:
+def image_of(result: FilmResult) -> str:
     """What a DICOM film shares with its copies in other lossless encodings. Empty for any other file.
 
     The UID is not enough, since careless anonymisers give many films the same.
     """
-    if not (reading.film and text(reading.film.header, "SOPInstanceUID")):
+    if not (result.film and text(result.film.header, "SOPInstanceUID")):
         return ""
-    facts = [text(reading.film.header, tag) for tag in _IDENTITY] + [finding.side for finding in reading.findings]
+    facts = [text(result.film.header, tag) for tag in _IDENTITY] + [finding.side for finding in result.findings]
     digest = hashlib.sha256(ascii(facts).encode())
-    digest.update(reading.film.pixels.ravel().data)
+    digest.update(result.film.pixels.ravel().data)
     return digest.hexdigest()[:32]

@@ -16,13 +16,15 @@ from starlette.exceptions import HTTPException
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import UserError
-from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.results.journal import Entry
+from monai_siamgap.outputs.answers import answer
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.rows import KNEE_COLUMNS
 from monai_siamgap.service.gate import Gate, too_large
 from monai_siamgap.service.memory import is_larger
 from monai_siamgap.service.naming import upload_ending
 from monai_siamgap.service.settings import Settings
 from monai_siamgap.service.store import Store
+from monai_siamgap.service.worker import GradingError
 
 
 class Unwritten(BaseModel):
@@ -35,7 +37,7 @@ class Prediction(BaseModel):
     notice: str = Field(description="What the model may be used for.")
     knees: list[dict[str, Any]] = Field(
         description="The rows of predictions.csv: one for each knee, or one that says why the file has none.",
-        examples=[[dict.fromkeys(COLUMNS)]],
+        examples=[[dict.fromkeys(KNEE_COLUMNS)]],
     )
     unwritten: list[Unwritten] = Field(description="The pictures and DICOM results that could not be made.")
 
@@ -61,7 +63,9 @@ def app_of(settings: Settings, store: Store, health: Callable[[], Health]) -> Fa
         description=f"Kellgren-Lawrence grades for knee radiographs. {store.notice}",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
-        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, UserError, OSError), _refuse),
+        exception_handlers=dict.fromkeys(
+            (HTTPException, RequestValidationError, UserError, OSError, GradingError), _refuse
+        ),
     )
     app.add_middleware(Gate, settings)
     in_memory = asyncio.Semaphore(2)  # other uploads wait in temporary files
@@ -69,10 +73,11 @@ def app_of(settings: Settings, store: Store, health: Callable[[], Health]) -> Fa
         **({401: "The token is missing or wrong."} if settings.token else {}),
         413: f"The file is over {settings.max_upload_mb:g} MB.",
         422: "The form has no file, or the file is a header without its pixels.",
+        503: "Grading failed through no fault of the file's.",
         507: "The store cannot be written, as on a full disk.",
     }
 
-    def enqueue(file: UploadFile) -> Future[Entry]:
+    def enqueue(file: UploadFile) -> Future[FilmRecord]:
         content = file.file.read()
         if is_larger(content, settings.max_bytes):
             raise too_large(settings)
@@ -86,10 +91,9 @@ def app_of(settings: Settings, store: Store, health: Callable[[], Health]) -> Fa
     async def predict(file: Annotated[UploadFile, File(description="DICOM, PNG, JPEG or the like.")]) -> Prediction:
         """Grade the knees in one radiograph. A refused knee or file is an answer too: check each row's `status`."""
         async with in_memory:
-            answer = await asyncio.to_thread(enqueue, file)
-        entry = await asyncio.shield(asyncio.wrap_future(answer))
-        unwritten = [Unwritten(file=entry["rows"][0]["file"], reason=it) for it in entry.get("unwritten", ())]
-        return Prediction(model=store.model, notice=store.notice, knees=entry["rows"], unwritten=unwritten)
+            queued = await asyncio.to_thread(enqueue, file)
+        film = await asyncio.shield(asyncio.wrap_future(queued))
+        return Prediction(**answer([film], store.request, store.notice))
 
     @app.get("/health", name="health", responses={503: {"model": Health, "description": "The service is failing."}})
     async def check(response: Response) -> Health:
@@ -110,6 +114,8 @@ async def _refuse(_: Request, error: Exception) -> Response:
         error = error.__cause__
     if isinstance(error, OSError):
         return JSONResponse({"detail": f"the file cannot be stored: {error.strerror}; mend that, and try again"}, 507)
+    if isinstance(error, GradingError):
+        return JSONResponse({"detail": f"grading failed with {error}; see the service's log, and try again"}, 503)
     if isinstance(error, HTTPException):
         return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
     detail = str(error) if isinstance(error, UserError) else "send a multipart form with the radiograph as its file"

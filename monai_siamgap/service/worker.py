@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import FilmResult, Finding
-from monai_siamgap.inference.grader import Grader
-from monai_siamgap.results.journal import Entry
+from monai_siamgap.anatomy import FilmResult, Finding
+from monai_siamgap.errors import ReasonCode
+from monai_siamgap.inference import Grader
+from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.service.inbox import QueuedFilm
 from monai_siamgap.service.store import Store
 
@@ -21,6 +21,10 @@ Watch = Callable[[Callable[[], None]], AbstractContextManager]
 _ATTEMPTS = 3
 _CRASHED = "reading the file crashed or stalled the service; export it again, uncompressed"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10
+
+
+class GradingError(RuntimeError):
+    """Work on a film failed through no fault of its own. The text is the kind of error."""
 
 
 class Worker:
@@ -51,8 +55,8 @@ class Worker:
         Do so before the ports open: whoever kills a running service then never hits the same film twice.
         """
         with self._surviving():
-            for ticket in self._store.inbox.interrupted():
-                self._work([ticket])
+            for item in self._store.inbox.interrupted():
+                self._work([item])
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -73,74 +77,74 @@ class Worker:
                 frames = "".join(traceback.format_tb(error.__traceback__))
                 logger.error("Work on a film failed with %s:\n%s", type(error).__name__, frames)
             self._stop.wait(self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if cause else _FIRST_PAUSE
         else:
             if self.trouble:
                 logger.info("Results can be written again.")
             self.trouble, self._pause = "", _FIRST_PAUSE
 
-    def _work(self, tickets: Sequence[QueuedFilm]) -> None:
+    def _work(self, queued: Sequence[QueuedFilm]) -> None:
         begun: list[QueuedFilm] = []
         try:
-            for ticket in tickets:
-                entry = self._store.index.get(ticket.key)
-                is_owed = self._sends and not ticket.is_upload and ticket.attempts < _ATTEMPTS
-                if entry and not (is_owed and not self._store.outbox.has_report(ticket.key)):
-                    self._finish(ticket, entry, is_new=False)
+            for item in queued:
+                film = self._store.index.get(item.key)
+                is_owed = self._sends and not item.is_upload and item.attempts < _ATTEMPTS
+                if film and not (is_owed and not self._store.outbox.has_report(item.key)):
+                    self._finish(item, film, is_new=False)
                 else:
-                    ticket.count_attempts(+1)
-                    begun.append(ticket)
+                    item.count_attempts(+1)
+                    begun.append(item)
             self._grade(begun)
-        except Exception as error:
-            if not _disk_failure(error):
-                begun.clear()  # these attempts count
-                raise
-            for ticket in (it for it in tickets if not it.answer.done()):  # an upload need not wait for the disk
-                answer, ticket.answer = ticket.answer, Future()
-                answer.set_exception(OSError(*error.args))
+        except Exception as error:  # it is the machine's or this package's, so it counts against no film
+            for item in (it for it in queued if not it.answer.done()):  # an upload need not wait until it is mended
+                answer, item.answer = item.answer, Future()
+                answer.set_exception(
+                    OSError(*error.args) if _disk_failure(error) else GradingError(type(error).__name__)
+                )
+                if not _disk_failure(error):
+                    item.postpone(type(error).__name__)
             raise
         finally:
-            for ticket in (it for it in begun if it.path.exists()):
-                ticket.count_attempts(-1)
+            for item in (it for it in begun if it.path.exists()):
+                item.count_attempts(-1)
 
-    def _grade(self, tickets: Sequence[QueuedFilm]) -> None:
+    def _grade(self, queued: Sequence[QueuedFilm]) -> None:
         def blame() -> None:
             """A crash or a hang weighs more than a kill, if only one film can have caused it."""
-            if len(tickets) == 1:
-                tickets[0].count_attempts(+1)
+            if len(queued) == 1:
+                queued[0].count_attempts(+1)
 
-        paths = [self._store.folder / ticket.film for ticket in tickets]
-        readings = self._grader.read(paths, explain=True)
-        for ticket, path in zip(tickets, paths, strict=True):
+        paths = [self._store.folder / item.film for item in queued]
+        results = self._grader.read(paths, explain=True)
+        for item, path in zip(queued, paths, strict=True):
             with self._watch(blame):
-                if ticket.attempts <= _ATTEMPTS:
-                    reading = next(readings)
+                if item.attempts <= _ATTEMPTS:
+                    result = next(results)
                 else:
-                    reading = FilmResult(path, None, [Finding(str(path), Refusal(ReasonCode.DAMAGED, _CRASHED))])
-                add = self._store.add if ticket.attempts <= 2 * _ATTEMPTS else self._store.add_unopened
+                    result = FilmResult(
+                        path, str(path), None, [Finding(reason_code=ReasonCode.DAMAGED, reason=_CRASHED)]
+                    )
+                add = self._store.add if item.attempts <= 2 * _ATTEMPTS else self._store.add_unopened
                 films = len(self._store.index)
-                entry = add(reading, ticket.key)
-                self._finish(ticket, entry, is_new=len(self._store.index) > films)
+                film = add(result, item.key)
+                self._finish(item, film, is_new=len(self._store.index) > films)
             if self._stop.is_set():
                 break
 
-    def _finish(self, ticket: QueuedFilm, entry: Entry, is_new: bool) -> None:
-        if self._sends and "key" in entry and not ticket.is_upload:
-            self._store.outbox.add(entry["key"])
-        self._store.inbox.close(ticket, keep_film=entry.get("key") == ticket.key)
-        ticket.answer.set_result(entry)
+    def _finish(self, item: QueuedFilm, film: FilmRecord, is_new: bool) -> None:
+        if self._sends and film.key and not item.is_upload:
+            self._store.outbox.add(film.key)
+        self._store.inbox.close(item, keep_film=film.key == item.key)
+        item.answer.set_result(film)
         if is_new:
-            logger.info("%s: %s", entry["rows"][0]["file"], ", ".join(map(_outcome, entry["rows"])))
-            for reason in entry.get("unwritten", ()):
-                logger.warning("%s: %s", entry["rows"][0]["file"], reason)
-        elif "key" in entry:
-            logger.info("%s: sent again, and stored once", entry["rows"][0]["file"])
+            outcomes = (f"refused ({knee.reason_code})" if knee.reason else "graded" for knee in film.knees)
+            logger.info("%s: %s", film.file, ", ".join(outcomes))
+            for reason in film.unwritten:
+                logger.warning("%s: %s", film.file, reason)
+        elif film.key:
+            logger.info("%s: sent again, and stored once", film.file)
         else:
             logger.info("Passed over an object that is no radiograph, or is one of the service's own results.")
-
-
-def _outcome(row: dict) -> str:
-    return f"refused ({row['reason_code']})" if row["reason"] else "graded"
 
 
 def _disk_failure(error: Exception) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import beta
+from scipy.special import betaincinv, stdtrit
 
 _TAIL = 0.025
 
@@ -29,9 +29,14 @@ def proportion_limits(hits: np.ndarray, patients: np.ndarray) -> tuple[float, fl
     worst = (sizes**2).sum() / len(hits)
     design_effect = ((residuals**2).sum() + worst) / (len(hits) * share * (1 - share) + 1)
     size = len(hits) / max(design_effect, 1)
-    right, wrong = size * share, size * (1 - share)
-    low = beta.ppf(_TAIL, right, wrong + 1) if right else 0
-    high = beta.ppf(1 - _TAIL, right + 1, wrong) if wrong else 1
+    return clopper_pearson(share, size)
+
+
+def clopper_pearson(share: float, size: float) -> tuple[float, float]:
+    """The exact interval of a share, for a sample's size that need not be whole."""
+    hits, misses = size * share, size * (1 - share)
+    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
     return float(low), float(high)
 
 
@@ -45,3 +50,18 @@ def widened(drawn: dict[str, float], patients: int, least: float, most: float) -
     value, unseen = drawn["value"], 1 - _TAIL ** (1 / patients)
     low, high = value + unseen * (least - value), value + unseen * (most - value)
     return estimate(value, min(low, drawn["low"]), max(high, drawn["high"]))
+
+
+def clustered_mean(values: np.ndarray, patients: np.ndarray) -> dict[str, float] | None:
+    """A mean with Student's 95 % interval, on a standard error from leaving out one patient at a time.
+
+    Returns:
+        None for fewer than two patients, who show nothing of how patients differ.
+    """
+    patients = np.unique(patients, return_inverse=True)[1]
+    sums, sizes = np.bincount(patients, values), np.bincount(patients)
+    if (count := len(sizes)) < 2:
+        return None
+    mean, without = values.mean(), (values.sum() - sums) / (len(values) - sizes)
+    margin = stdtrit(count - 1, 1 - _TAIL) * np.sqrt((count - 1) * np.mean((without - mean) ** 2))
+    return estimate(mean, mean - margin, mean + margin)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from scipy.stats import beta
 
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.stats.intervals import estimate
+from monai_siamgap.stats.intervals import clopper_pearson, estimate
 
 FEWEST_READINGS = 10
 Estimate = dict[str, float]
@@ -54,7 +53,7 @@ class Sample:
         return share, np.nan_to_num(scores - share) / np.isfinite(scores).sum()
 
     def _corrected(self, grade: int) -> tuple[float, np.ndarray]:
-        """The readers' share, less what the model shows to be chance in the draw (PPI++, arXiv:2311.01453).
+        """The readers' share, corrected for sampling error with the model's predictions (PPI++, arXiv:2311.01453).
 
         The model's scores, centred on the whole cohort, have a mean of zero there whatever the model's bias. So their
         mean in the sample is the draw's own. Refused knees score zero, and count through their readings alone.
@@ -85,6 +84,4 @@ class Sample:
         patients = np.count_nonzero(sizes)
         variance = (np.bincount(self.patients, influence) ** 2).sum() * patients / max(patients - 1, 1)
         size = (share * (1 - share) + 1 / knees) / (variance + (sizes**2).sum() / knees**3)
-        hits, misses = size * share, size * (1 - share)
-        low, high = beta.ppf(0.025, hits, misses + 1), beta.ppf(0.975, hits + 1, misses)
-        return estimate(share, low if hits else 0, high if misses else 1)
+        return estimate(share, *clopper_pearson(share, size))

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.stats.plots import BLUE, INK, draw_confusion
 
 _STATUS_NAMES = {
     "replaced": "Replaced",
@@ -18,7 +19,7 @@ _STATUS_NAMES = {
     "refused": "Cut off, too small or damaged",
     "unreadable": "Unreadable to the readers",
 }
-_BLUE, _GREY, _INK = "#1f5fa8", "#b8c2cc", "#1c2530"
+_GREY = "#b8c2cc"
 _GRADES = [f"KL {grade}" for grade in KL_GRADES]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -66,7 +67,7 @@ def _flow(axes: Axes, summary: dict[str, Any]) -> None:
         {"Other views and other files": counts["not_knees"], "Retakes": counts["retakes"]},
         {name: status[code] for code, name in _STATUS_NAMES.items() if code in status} or {"Without a grade": 0},
     ]
-    arrow = {"arrowstyle": "-|>", "color": _INK, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
+    arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
     reach = [_box(axes, 0.01, -row, lines, is_step=True) for row, lines in enumerate(steps)]
     for row, reasons in enumerate(exits):
         _box(axes, 0.55, -row - 0.5, [f"{name}: {count:,}" for name, count in reasons.items()], is_step=False)
@@ -81,17 +82,17 @@ def _box(axes: Axes, left: float, middle: float, lines: list[str], is_step: bool
     width, line = 0.44, 0.18
     half = line * len(lines) / 2 + 0.08
     fill = "#e8f0f9" if is_step else "white"
-    axes.add_patch(Rectangle((left, middle - half), width, 2 * half, facecolor=fill, edgecolor=_INK, linewidth=0.8))
+    axes.add_patch(Rectangle((left, middle - half), width, 2 * half, facecolor=fill, edgecolor=INK, linewidth=0.8))
     for index, text in enumerate(lines):
         height, weight = middle + line * ((len(lines) - 1) / 2 - index), "bold" if is_step and not index else "normal"
-        axes.text(left + width / 2, height, text, ha="center", va="center", color=_INK, weight=weight)
+        axes.text(left + width / 2, height, text, ha="center", va="center", color=INK, weight=weight)
     return half
 
 
 def _prevalence(axes: Axes, summary: dict[str, Any]) -> None:
-    names = {"prevalence": ("Corrected by the readings", _BLUE), "model_prevalence": ("Model alone", _GREY)}
+    names = {"prevalence": ("Corrected by the readings", BLUE), "model_prevalence": ("Model alone", _GREY)}
     if summary["prevalence_basis"] == "model":
-        names = {"prevalence": ("Model alone, unchecked", _BLUE)}
+        names = {"prevalence": ("Model alone, unchecked", BLUE)}
     series = [name for name in names if name in summary]
     places, width = np.array([*KL_GRADES, 5.4]), 0.76 / len(series)
     for index, name in enumerate(series):
@@ -99,7 +100,7 @@ def _prevalence(axes: Axes, summary: dict[str, Any]) -> None:
         value, low, high = 100 * np.array([[it[end] for it in shares] for end in ("value", "low", "high")])
         across = places + (index - (len(series) - 1) / 2) * width
         axes.bar(across, value, width * 0.94, color=names[name][1], label=names[name][0])
-        axes.errorbar(across, value, [value - low, high - value], fmt="none", color=_INK, linewidth=0.9, capsize=2.5)
+        axes.errorbar(across, value, [value - low, high - value], fmt="none", color=INK, linewidth=0.9, capsize=2.5)
         for x, share, top in zip(across, value, high, strict=True):
             axes.annotate(f"{share:.1f}", (x, top), (0, 3), textcoords="offset points", ha="center", fontsize=9)
     axes.set(xticks=places, xticklabels=[*_GRADES, "OA (KL ≥ 2)"], ylabel="Knees (%)")
@@ -110,13 +111,4 @@ def _prevalence(axes: Axes, summary: dict[str, Any]) -> None:
 
 
 def _confusion(axes: Axes, summary: dict[str, Any]) -> None:
-    counts = np.array(summary["agreement"]["confusion"])
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    axes.pcolormesh(KL_GRADES, KL_GRADES, shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=1.5)
-    for (row, column), count in np.ndenumerate(counts):
-        colour, weight = "white" if shares[row, column] > 0.55 else _INK, "bold" if row == column else "normal"
-        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, weight=weight)
-    axes.set(xticks=KL_GRADES, xticklabels=_GRADES, yticks=KL_GRADES, yticklabels=_GRADES, aspect="equal")
-    axes.set(xlabel="Model", ylabel="Readers", ylim=(4.5, -0.5))
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
+    draw_confusion(axes, np.array(summary["agreement"]["confusion"]), KL_GRADES, "Readers", "Model")

@@ -1,139 +1,148 @@
 """Whose each film is, and of which day: by the label table, its DICOM tags, or its name."""
 
+import datetime
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from monai_siamgap.labels.layouts import require_one_patient_a_name
-from monai_siamgap.labels.matching import Labels
+from monai_siamgap.labels.matching import Labels, Match
 from monai_siamgap.labels.tables import Row
-from monai_siamgap.labels.visits import Visit, tagged_date, visit_label
-from monai_siamgap.radiographs.film_tags import film_tags, journal_note, pseudonym, tagged_patient
+from monai_siamgap.labels.visits import Visit, visit_label
+from monai_siamgap.radiographs.film_tags import FilmTags, pseudonym
+from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.ids import OAI_ID, identity
 from monai_siamgap.records.names import stem
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.identity import key_of
-from monai_siamgap.results.journal import Entry
-from monai_siamgap.study.films import film_of
-from monai_siamgap.study.observations import Film
+from monai_siamgap.study.knees import OWN_PATIENT, StudyFilm
 
-OWN_PATIENT = "file"
-"""The ``patient_source`` of a file that tells no patient."""
+_NO_TAGS = FilmTags()
 
 
-def trace_films(
-    entries: Sequence[Entry], inputs: list[str], results: Path, rows: list[Row], labels_folder: Path | None
-) -> list[Film]:
-    """The films of a journal, with their patients, their dates and their rows of a label table.
+def trace_films(results: ResultsFolder, rows: list[Row], labels_folder: Path | None) -> list[StudyFilm]:
+    """A folder's films, with their patients, their dates and their rows of a label table.
 
     Args:
-        entries, inputs: the journal's entries, and the keys of its request's inputs.
-        results: its folder.
+        results: the folder.
         rows: the label table's, if any.
         labels_folder: what the table's paths may start from.
     """
-    films = _place(entries, inputs)
-    _read_tags(films, inputs, results, rows)
+    records = results.films()
+    paths = [Path(record.base, record.file).absolute() for record in records]
+    roots, tags = _roots(paths, results.request.inputs), _tags(records, paths, results, rows)
+    films = list(map(StudyFilm, records, paths, roots, tags))
     if labels_folder:
-        _match(films, Labels(rows, with_ungraded=True), labels_folder)
-    for film in films:
-        _identify(film)
+        films = _matched(films, Labels(rows, with_ungraded=True), labels_folder)
     # A spreadsheet drops an id's leading zeros, so the tags' spelling comes before the table's.
-    spelled = {identity(it): it for film in reversed(films) if (it := tagged_patient(film.tags))}
-    for film in films:
-        film.patient = spelled.setdefault(identity(film.patient), film.patient)
-    return films
+    spelled = {identity(patient): patient for film in reversed(films) if (patient := film.tags.patient)}
+    return [_identified(film, spelled) for film in films]
 
 
-def current_tags(film: Film, results: Path, inputs: list[str]) -> dict[str, str]:
+def current_tags(film: FilmRecord, path: Path, results: ResultsFolder) -> FilmTags:
     """A film's tags, if its file is still there. The file is hashed only if the journal cannot vouch for them."""
-    tags, entry = film_tags(film.path), film.entry
-    note = {name: entry[name] for name in ("patient", "date") if name in entry}
-    if (journal_note(tags, inputs) == note) if note else (not tags and film.path.exists()):
+    tags = FilmTags.read(path)
+    if film.patient or film.date:
+        is_own = (pseudonym(tags.patient, results.request.inputs), tags.date) == (film.patient, film.date)
+    else:
+        is_own = tags == _NO_TAGS and path.exists()
+    if is_own:
         return tags
-    return film_tags(path) if (path := film_of(entry, results)) else {}
+    return FilmTags.read(found) if (found := results.find_film(film)) else _NO_TAGS
 
 
-def _place(entries: Sequence[Entry], inputs: list[str]) -> list[Film]:
+def _roots(paths: Sequence[Path], inputs: Sequence[str]) -> list[Path]:
     @cache
     def root_of(folder: Path) -> Path | None:
         return folder if key_of(folder) in keys else None if folder == folder.parent else root_of(folder.parent)
 
     keys = set(inputs)
-    paths = [Path(entry.get("base", ""), entry["rows"][0]["file"]).absolute() for entry in entries]
     roots = [root_of(path.parent) for path in paths]
     loose = {path.parent for path, root in zip(paths, roots, strict=True) if root is None}
     common = Path(os.path.commonpath(loose)) if loose else Path()
-    return [Film(entry, path, root or common) for entry, path, root in zip(entries, paths, roots, strict=True)]
+    return [root or common for root in roots]
 
 
-def _read_tags(films: list[Film], inputs: list[str], results: Path, rows: list[Row]) -> None:
+def _tags(
+    films: Sequence[FilmRecord], paths: Sequence[Path], results: ResultsFolder, rows: list[Row]
+) -> list[FilmTags]:
     """One file for each patient is enough, since the journal has the dates; unless a table asks for more."""
     needs_all = any(row["accession"] or row["barcode"] or (row["visit"] and not row["date"]) for row in rows)
+    salt, found = results.request.inputs, []
     ids: dict[str, str] = {}
-    for film in films:
-        hashed = film.entry.get("patient", "")
-        if needs_all or hashed not in ids or "date" not in film.entry:
-            film.tags = current_tags(film, results, inputs)
-            if patient := tagged_patient(film.tags):
-                ids[hashed or pseudonym(patient, inputs)] = patient
-    ids = {pseudonym(it, inputs): it for it in {row["patient"] for row in rows}} | ids
-    for film in (film for film in films if not film.tags):
-        hashed = film.entry.get("patient", "")
-        film.tags = {"PatientID": ids.get(hashed, ""), "StudyDate": film.entry.get("date", "")}
+    for film, path in zip(films, paths, strict=True):
+        is_needed = needs_all or film.patient not in ids or not film.date
+        found.append(tags := current_tags(film, path, results) if is_needed else _NO_TAGS)
+        if patient := tags.patient:
+            ids[film.patient or pseudonym(patient, salt)] = patient
+    ids = {pseudonym(it, salt): it for it in {row["patient"] for row in rows}} | ids
+
+    def remembered(film: FilmRecord) -> FilmTags:
+        dates = (datetime.date.fromisoformat(film.date),) if film.date else ()
+        return FilmTags(patient_id=ids.get(film.patient, ""), dates=dates)
+
+    return [remembered(film) if tags == _NO_TAGS else tags for film, tags in zip(films, found, strict=True)]
 
 
-def _match(films: list[Film], labels: Labels, folder: Path) -> None:
+def _matched(films: list[StudyFilm], labels: Labels, folder: Path) -> list[StudyFilm]:
     @cache
     def from_table(parent: Path) -> str:
         return os.path.relpath(parent.resolve(), folder.resolve())
 
-    matches = []
-    for film in films:
-        aliases = [film.entry["rows"][0]["file"], f"{from_table(film.path.parent)}/{film.path.name}"]
-        matches.append(labels.for_film(film.path, film.root, film.tags, aliases))
+    matches = [
+        labels.for_film(it.path, it.root, it.tags, [it.record.file, f"{from_table(it.path.parent)}/{it.path.name}"])
+        for it in films
+    ]
     claims = Counter(row.where for match in matches for row in match.rows if row["file"])
-    for film, match in zip(films, matches, strict=True):
-        film.labels, film.confirmed = [row for row in match.rows if claims[row.where] < 2], match.confirmed
-        patients = {identity(row["patient"]): row["patient"] for row in match.named if not row["file"]}
-        patients |= {identity(row["patient"]): row["patient"] for row in film.labels}
-        if len(named := [patient for patient in patients.values() if patient]) == 1:
-            film.patient, film.patient_source = named[0], "table"
-        sure = [row for row in film.labels if row["file"] or row.where in film.confirmed]
-        film.date = _only({row["date"] for row in sure})
-        film.visit = _only({visit_label(row["visit"]) for row in sure if row["visit"]})
+    films = [_with_rows(film, match, claims) for film, match in zip(films, matches, strict=True)]
     require_one_patient_a_name({film.path: film.patient for film in films if film.patient})
     # A table of the read films alone also names their patients' other films.
-    renamed: dict[str, set[str]] = {}
+    renamed = defaultdict(set)
     for film in (film for film in films if film.patient):
-        renamed.setdefault(identity(_own_patient(film)[0]), set()).add(film.patient)
-    for film in (film for film in films if not film.patient):
-        if patient := _only(renamed.get(identity(_own_patient(film)[0]), set())):
-            film.patient, film.patient_source = patient, "table"
+        renamed[identity(_own_patient(film)[0])].add(film.patient)
+    return [it if it.patient else replace(it, patient=_only(renamed[identity(_own_patient(it)[0])])) for it in films]
 
 
-def _own_patient(film: Film) -> tuple[str, str]:
+def _with_rows(film: StudyFilm, match: Match, claims: Counter[str]) -> StudyFilm:
+    rows = tuple(row for row in match.rows if claims[row.where] < 2)
+    patients = {identity(row["patient"]): row["patient"] for row in match.named if not row["file"]}
+    patients |= {identity(row["patient"]): row["patient"] for row in rows}
+    sure = [row for row in rows if row["file"] or row.where in match.confirmed]
+    return replace(
+        film,
+        labels=rows,
+        confirmed=frozenset(match.confirmed),
+        patient=_only(set(patients.values())),
+        date=_only({row["date"] for row in sure}),
+        visit=_only({visit_label(row["visit"]) for row in sure if row["visit"]}),
+    )
+
+
+def _own_patient(film: StudyFilm) -> tuple[str, str]:
     """The patient and the source, without the label table."""
-    if patient := tagged_patient(film.tags):
+    if patient := film.tags.patient:
         return patient, "DICOM tag"
-    if "patient" in film.entry:
-        return f"patient-{film.entry['patient']}", "pseudonym"
+    if film.record.patient:
+        return f"patient-{film.record.patient}", "pseudonym"
     if oai := OAI_ID.match(film.path.name):
         return oai[0], "OAI name"
     if folder := next((it for it in film.path.parts[len(film.root.parts) : -1] if OAI_ID.fullmatch(it)), ""):
         return folder, "OAI name"
-    return f"file-{film.entry['key']}", OWN_PATIENT
+    return f"file-{film.record.key}", OWN_PATIENT
 
 
-def _identify(film: Film) -> None:
-    if not film.patient:
-        film.patient, film.patient_source = _own_patient(film)
-    film.date = film.date or tagged_date(film.tags)
-    if not film.date:
+def _identified(film: StudyFilm, spelled: dict[str, str]) -> StudyFilm:
+    patient, source = (film.patient, "table") if film.patient else _own_patient(film)
+    date, label = film.date or film.tags.date, ""
+    if not date:
         relative = film.path.relative_to(film.root)
-        visit = Visit.of(relative.parent / stem(relative), film.tags, film.patient)
-        film.date, film.visit_in_path = _only({day.isoformat() for day in visit.dates}), _only(visit.labels)
+        visit = Visit.of(relative.parent / stem(relative), film.tags, patient)
+        date, label = _only({day.isoformat() for day in visit.dates}), _only(visit.labels)
+    patient = spelled.setdefault(identity(patient), patient)
+    return replace(film, patient=patient, patient_source=source, date=date, visit_in_path=label)
 
 
 def _only(values: set[str]) -> str:

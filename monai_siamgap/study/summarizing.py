@@ -1,24 +1,27 @@
 """``siamgap cohort``: a results folder to ``knees.csv``, ``summary.json`` and ``summary.html``."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from monai_siamgap import __version__
-from monai_siamgap.bundles.bundle import FORMAT, Bundle
-from monai_siamgap.files import require_empty, write_json
-from monai_siamgap.prediction.summary import listed_not_images
+from monai_siamgap.files import file_digest, require_empty, write_json
+from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.records.knees import SideSource
+from monai_siamgap.records.measurements import MeasurementInfo
+from monai_siamgap.release import FORMAT, INSTALLED
 from monai_siamgap.stats.prevalence import Sample
 from monai_siamgap.study.agreement import agreement
-from monai_siamgap.study.knee_table import BY_GRADE, knee_table, write_knees
+from monai_siamgap.study.changes import mean_changes, progression
+from monai_siamgap.study.knee_table import KneeTable
+from monai_siamgap.study.knee_visits import KneeVisit, frontal_knees
+from monai_siamgap.study.knees import OWN_PATIENT
 from monai_siamgap.study.loading import Study, open_study
-from monai_siamgap.study.origins import OWN_PATIENT
-from monai_siamgap.study.sides import IN_DOUBT
 from monai_siamgap.study.summary_page import write_page
-from monai_siamgap.study.widths import width_change
 from monai_siamgap.study.wording import cautions, headline
 
 logger = logging.getLogger(__name__)
@@ -37,89 +40,101 @@ def summarize(results: Path, output: Path, labels: Path | None = None, project: 
     """
     require_empty(output)
     study = open_study(results, labels, project)
-    table, left_out = knee_table(study)
-    request = study.request
+    table, request = KneeTable(study), study.results.request
     summary = {
         "siamgap_format": FORMAT,
         "software": __version__,
-        "model": request["model"],
-        "model_grades": request["grades"],
-        "is_shipped_model": request["weights"] == Bundle().weights_hash,
-        "is_calibrated": request.get("calibrated", False),
-        "located": request["locate"],
-        "counts": _counts(study, table) | left_out,
-        **_prevalence(table, request["grades"]),
-        "progression": _progression(table),
+        "model": request.model.version,
+        "model_grades": list(request.model.grades),
+        "is_shipped_model": file_digest(INSTALLED / "models" / "model.pt").startswith(request.model.weights),
+        "is_calibrated": request.model.is_calibrated,
+        "located": request.locate,
+        "counts": _counts(study, table.visits),
+        **_prevalence(table.visits, request.model.grades),
+        "progression": progression(table.grade_changes),
+        "measurements": {info.name: _measurement(table, info) for info in table.measurements},
     }
-    if found := agreement(table):
+    if found := agreement(table.visits):
         summary["agreement"] = found
-    if change := width_change(table):
-        summary["joint_space_change"] = change
-    summary["cautions"] = cautions(summary)
-    write_knees(table, output / "knees.csv")
+    for info in table.measurements:
+        if change := mean_changes(table.measured_changes[info.name], info):
+            summary[f"{info.name}_change"] = change
+    summary["cautions"] = cautions(summary, table.measurements)
+    table.write(output / "knees.csv")
     write_json(output / "summary.json", summary)
-    write_page(summary, output)
+    write_page(summary, table.measurements, output)
     for line in (*headline(summary), *summary["cautions"]):
         logger.info("%s", line)
     logger.info("Table:   %s\nSummary: %s", output / "knees.csv", output / "summary.html")
     return summary
 
 
-def sample_of(table: pd.DataFrame) -> Sample:
-    """A table's knees, with only those readings that were drawn at random."""
-    probabilities = np.where(table[["is_graded"]], table[BY_GRADE].fillna(0), np.nan)
-    return Sample(probabilities, table.random_grade.to_numpy(float, na_value=np.nan), table.cluster.to_numpy())
+def sample_of(visits: Sequence[KneeVisit]) -> Sample:
+    """Some knees, with only those readings that were drawn at random."""
+    probabilities = [
+        [it.answer.probabilities.get(grade, 0) if it.is_graded else None for grade in KL_GRADES] for it in visits
+    ]
+    return Sample(
+        np.array(probabilities, float).reshape(-1, len(KL_GRADES)),
+        np.array([it.random_grade for it in visits], float),
+        np.array([it.cluster for it in visits], int),
+    )
 
 
-def _counts(study: Study, table: pd.DataFrame) -> dict[str, Any]:
-    images, not_images = len({it.film for it in study.observations}), len(listed_not_images(study.results))
+def _counts(study: Study, visits: Sequence[KneeVisit]) -> dict[str, Any]:
+    images, not_images = len({it.film for it in study.knees}), len(study.results.not_images())
+    films, frontal = [it.knee.film for it in visits], len(frontal_knees(study.knees))
     return {
         "files": images + not_images,
         "not_images": not_images,
         "images": images,
-        "findings": len(study.observations),
-        "knees": len(table),
-        "patients": table.patient.nunique(),
-        "visits": len(table[["patient", "visit"]].drop_duplicates()),
-        "own_patients": table.patient[table.patient_source == OWN_PATIENT].nunique(),
-        "pseudonyms": table.patient[table.patient_source == "pseudonym"].nunique(),
-        "without_side": int(((table.side == "") & table.grade.notna()).sum()),
-        "doubtful_sides": int((table.side_source == IN_DOUBT).sum()),
-        "by_status": table.status.value_counts().to_dict(),
-        "by_source": table.grade_source[table.grade.notna()].value_counts().to_dict(),
-        "read": int(table.reader_grade.notna().sum()),
-        "sampled": int(table.random_grade.notna().sum()),
+        "findings": len(study.knees),
+        "knees": len(visits),
+        "patients": len({film.patient for film in films}),
+        "visits": len({(it.knee.film.patient, it.place) for it in visits}),
+        "own_patients": len({film.patient for film in films if film.patient_source == OWN_PATIENT}),
+        "pseudonyms": len({film.patient for film in films if film.patient_source == "pseudonym"}),
+        "without_side": sum(not it.knee.side and it.grade is not None for it in visits),
+        "doubtful_sides": sum(it.knee.record.side_source == SideSource.IN_DOUBT for it in visits),
+        "by_status": dict(Counter(it.status for it in visits).most_common()),
+        "by_source": dict(Counter(it.grade_source for it in visits if it.grade is not None).most_common()),
+        "read": sum(it.reader_grade is not None for it in visits),
+        "sampled": sum(it.random_grade is not None for it in visits),
         "labels": study.labels,
         "unmatched_labels": len(study.unmatched),
         "lost_readings": study.lost_readings,
+        "not_knees": len(study.knees) - frontal,
+        "retakes": frontal - len(visits),
     }
 
 
-def _prevalence(table: pd.DataFrame, grades: list[int]) -> dict[str, Any]:
-    sample = sample_of(table)
+def _prevalence(visits: Sequence[KneeVisit], grades: Sequence[int]) -> dict[str, Any]:
+    sample = sample_of(visits)
     corrected = sample.is_corrected
     found: dict[str, Any] = {"prevalence": None, "prevalence_by_grade": [], "prevalence_basis": None}
-    if table.is_graded.any() and min(grades) < 2 <= max(grades):
+    if any(it.is_graded for it in visits) and min(grades) < 2 <= max(grades):
         found["model_prevalence"], found["model_prevalence_by_grade"] = sample.prevalence(corrected=False)
     elif not corrected:
         return found
     found["prevalence"], found["prevalence_by_grade"] = sample.prevalence(corrected)
     found |= {"prevalence_basis": "readings" if corrected else "model", "prevalence_by_visit": []}
-    for visit, knees in table[table.visit <= _MOST_VISITS].groupby("visit") if table.visit.max() > 1 else ():
+    last = max(it.place.number for it in visits)
+    for number in range(1, min(last, _MOST_VISITS) + 1) if last > 1 else ():
+        knees = [it for it in visits if it.place.number == number]
         of_visit = sample_of(knees)
-        is_known = of_visit.is_corrected if corrected else knees.is_graded.any()
+        is_known = of_visit.is_corrected if corrected else any(it.is_graded for it in knees)
         share = of_visit.prevalence(corrected)[0] if is_known else None
-        found["prevalence_by_visit"].append({"visit": int(visit), "knees": int(knees.grade.count()), "oa": share})
+        graded = sum(it.grade is not None for it in knees)
+        found["prevalence_by_visit"].append({"visit": number, "knees": graded, "oa": share})
     return found
 
 
-def _progression(table: pd.DataFrame) -> dict[str, int]:
-    """Counts of knees, each once however many visits it has."""
-    later = table[table.grade_change.notna()].groupby("knee").tail(-1)
+def _measurement(table: KneeTable, info: MeasurementInfo) -> dict[str, Any]:
+    """How many knee-visits each version measured; how many knees were measured twice; and by different versions."""
+    results = (it.answer.measurements.get(info.name) for it in table.visits)
+    last = [list(of_knee.values())[-1] for of_knee in table.measured_changes[info.name] if len(of_knee) > 1]
     return {
-        "followed": later.knee.nunique(),
-        "worsened": int((later.groupby("knee").grade_change.last() > 0).sum()),
-        "at_risk": later.knee[later.incident_oa.notna()].nunique(),
-        "incident": later.knee[later.incident_oa == 1].nunique(),
-        "mixed_sources": later.knee[later.mixes_sources].nunique(),
+        "versions": dict(Counter(result.version for result in results if result)),
+        "followed": len(last),
+        "mixed_versions": sum(change.is_other_version for change in last),
     }

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from monai_siamgap.study.observations import Observation
+from monai_siamgap.study.knees import StudyFilm, StudyKnee
 
 _FIRST = {"screening": -2.0, "preop": -1.0, "baseline": 0.0, "postop": 0.5, "followup": 0.5}
 _WEEKS_A_MONTH = 4.35
@@ -18,15 +18,13 @@ class Place(NamedTuple):
     is_known: bool
 
 
-def name_visits(knees: Sequence[Observation]) -> None:
-    """Set each one's ``visit``: the table's label for its patient and day, or else its date, or its path's label."""
-    labelled = {(it.film.patient, it.film.date): it.film.visit for it in knees if it.film.visit and it.film.date}
-    for knee in knees:
-        film = knee.film
-        knee.visit = film.visit or labelled.get((film.patient, film.date)) or film.date or film.visit_in_path
+def name_visits(films: Sequence[StudyFilm]) -> list[str]:
+    """Each one's visit: the table's label for its patient and day, or else its date, or its path's label."""
+    labelled = {(it.patient, it.date): it.visit for it in films if it.visit and it.date}
+    return [it.visit or labelled.get((it.patient, it.date)) or it.date or it.visit_in_path for it in films]
 
 
-def order_visits(knees: Sequence[Observation]) -> dict[tuple[str, str], Place]:
+def order_visits(knees: Sequence[StudyKnee]) -> dict[tuple[str, str], Place]:
     """By patient and visit. Dates give the order, or labels where they place more visits. The others come last."""
     days: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for knee in knees:

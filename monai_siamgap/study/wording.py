@@ -1,7 +1,9 @@
 """A summary's findings and cautions as sentences, which the console and the page share. None names a patient."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.stats.prevalence import FEWEST_READINGS, Estimate
 
 
@@ -30,7 +32,7 @@ def headline(summary: dict[str, Any]) -> list[str]:
     return lines
 
 
-def cautions(summary: dict[str, Any]) -> list[str]:
+def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -> list[str]:
     """What a reader of the numbers must know."""
     counts, agreement = summary["counts"], summary.get("agreement", {})
     is_corrected, selected = _is_corrected(summary), counts["read"] - counts["sampled"]
@@ -42,8 +44,6 @@ def cautions(summary: dict[str, Any]) -> list[str]:
     model, ours = summary.get("model_prevalence"), summary["prevalence"]
     is_off = is_corrected and model and not ours["low"] <= model["value"] <= ours["high"]
     mixed, known = summary["progression"]["mixed_sources"], ", ".join(map(str, summary["model_grades"]))
-    change = summary.get("joint_space_change")
-    without_mm = change["jsw_medial_pct"]["knees"] - change["jsw_medial_mm"]["knees"] if change else 0
     cases = [
         (
             summary["prevalence_basis"] == "model",
@@ -86,12 +86,7 @@ def cautions(summary: dict[str, Any]) -> list[str]:
             f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
             "The column model_grade_change has the model's at both visits.",
         ),
-        (
-            without_mm,
-            "Knees whose joint space has no change in millimetres, because a visit has no spacing, takes it from "
-            f"another tag, or makes the plateau over 10 % wider or narrower: {without_mm:,}. "
-            "Their change in % of the plateau's width stands.",
-        ),
+        *(case for info in measurements for case in _of_measurement(summary, info)),
         (
             counts["own_patients"],
             f"Files that tell no patient, and count as a patient each: {counts['own_patients']:,}. If some are of one "
@@ -112,6 +107,20 @@ def cautions(summary: dict[str, Any]) -> list[str]:
         (not summary["located"], "Every image was taken for a knee's crop. Nothing checked that they show real knees."),
     ]
     return [text for applies, text in cases if applies]
+
+
+def _of_measurement(summary: dict[str, Any], info: MeasurementInfo) -> Iterator[tuple[int, str]]:
+    counts, title = summary["measurements"][info.name], info.title.lower()
+    mixed, changes = counts["mixed_versions"], summary.get(f"{info.name}_change", {})
+    yield (
+        mixed,
+        f"Knees whose {title} has no change, because different versions measured their visits: {mixed:,}. "
+        "To measure all alike, grade the films again into a new folder.",
+    )
+    lacking = {it: counts["followed"] - mixed - changes[it.name]["knees"] for it in info.followed_columns if changes}
+    most = max(lacking.values(), default=0)
+    names = " and ".join(column.name for column, count in lacking.items() if count == most)
+    yield most, f"Knees that have no change in {names}, because {info.why_no_change}: {most:,}."
 
 
 def _is_corrected(summary: dict[str, Any]) -> bool:

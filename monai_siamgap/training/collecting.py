@@ -7,8 +7,8 @@ from ignite.distributed import get_world_size
 from ignite.engine import Events
 from monai.engines import IterationEvents
 
-from monai_siamgap.compute.distributed import gather
 from monai_siamgap.errors import UserError
+from monai_siamgap.training.distributed import gather
 from monai_siamgap.training.metrics import Predictions
 
 

@@ -119,6 +119,6 @@ def _knee(row: dict[str, str], grades: list[int]) -> dict[str, Any]:
         "file": file,
         "label": grades.index(int(row["label"])),
         "probabilities": [float(row[f"p_kl{grade}"]) for grade in grades],
-        "patient": from_cell(row.get("patient") or patient_of(Path(file))),  # format 1 has no such column
+        "patient": from_cell(row.get("patient") or patient_of(Path(file))),  # older evaluations have none
         "side": row.get("side", ""),
     }

@@ -6,8 +6,8 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from monai_siamgap.bundles.bundle import Bundle
-from monai_siamgap.bundles.configs import Config, class_name, leaves, standalone
+from monai_siamgap.bundles import Bundle
+from monai_siamgap.bundles.configs import Config, class_name, leaves, standalone, without_modules
 from monai_siamgap.bundles.overrides import PATHS
 from monai_siamgap.errors import UserError
 from monai_siamgap.networks import GradingNet
@@ -63,18 +63,14 @@ class Definition:
             found.pop(name, None)
         if self.finetune:
             found["starting_weights"] = self.bundle.weights_hash
-        # The package's own classes go by their names alone, so that a run outlives their moving.
-        named = {
-            name: re.sub(r"^monai_siamgap\.(\w+\.)*", "", it) if isinstance(it, str) else it
-            for name, it in found.items()
-        }
+        named = without_modules(found)
         return {name: value for name, value in named.items() if not re.match(r"(\[')?[@$]", str(value))}
 
     def inference_config(self) -> Config:
         """The bundle's ``inference.yaml``, with the network as it is now and the steps that it was validated with."""
         config = self.bundle.config("inference.yaml")
-        locate = {"_target_": "monai_siamgap.inference.hosted.LocateKneed", "keys": "image", "bundle": "@bundle_root"}
-        checked = {"_target_": "monai_siamgap.inference.hosted.CheckedInferer", "bundle": "@bundle_root"}
+        locate = {"_target_": "monai_siamgap.anatomy.LocateKneed", "keys": "image", "bundle": "@bundle_root"}
+        checked = {"_target_": "monai_siamgap.inference.CheckedInferer", "bundle": "@bundle_root"}
         softmax = {"_target_": "Activationsd", "keys": "pred", "softmax": True}
         return config | {
             **({"imports": self._config["imports"]} if "imports" in self._config else {}),

@@ -22,7 +22,7 @@ _SPLIT_NAMES = {"val": "validation split", "test": "test split", "all": "whole d
 
 
 def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> None:
-    """Stop if a held-out knee is among those that a model learns from, since it would flatter the model."""
+    """Stop if a held-out knee is among those that a model learns from, since its metrics would be optimistic."""
     if seen := dataset.among(digests):
         raise UserError(f"{seen[0]} {why}")
 

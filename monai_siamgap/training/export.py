@@ -11,7 +11,7 @@ import monai
 import numpy as np
 import torch
 
-from monai_siamgap.bundles.bundle import FORMAT, Bundle, open_bundles
+from monai_siamgap.bundles.bundle import Bundle, open_bundles
 from monai_siamgap.bundles.configs import write_config
 from monai_siamgap.files import write_json
 from monai_siamgap.networks import GradingNet
@@ -71,7 +71,6 @@ def _metadata(run: Run, network: GradingNet, summary: dict[str, Any], averaged: 
         metadata["network_data_format"]["inputs"]["image"] |= crop
         metadata["image_classes"] = "one knee's crop, with zero mean and unit variance"
     return metadata | {
-        "siamgap_format": FORMAT,
         "changelog": {metadata["version"]: "trained with monai-siamgap"},
         "monai_version": monai.__version__,
         "pytorch_version": torch.__version__.split("+")[0],

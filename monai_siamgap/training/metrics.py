@@ -1,7 +1,7 @@
 """How well a model grades labelled knees, with intervals that count patients."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -14,9 +14,10 @@ from sklearn.model_selection import GroupKFold
 
 from monai_siamgap.networks.grading import with_slips
 from monai_siamgap.records.ids import identity
+from monai_siamgap.stats.agreement import confusion, kappa
+from monai_siamgap.stats.bootstrap import resampled_knees
 from monai_siamgap.stats.intervals import estimate, interval, proportion_limits, widened
 
-RESAMPLES = 2000
 CALIBRATION_BINS = 10
 KNEES_TO_CALIBRATE = 200
 
@@ -95,8 +96,7 @@ class Predictions:
     @property
     def confusion(self) -> np.ndarray:
         """Counts with a row for each true class and a column for each predicted one."""
-        size = len(self.grades)
-        return np.bincount(self.labels * size + self.logits.argmax(1), minlength=size**2).reshape(size, size)
+        return confusion(self.labels, self.logits.argmax(1), len(self.grades))
 
     def early_oa(self) -> tuple[np.ndarray, np.ndarray]:
         """For the KL-0 and KL-2 knees: whether each is KL-2, and its ``p_early_oa``. Empty without these classes."""
@@ -127,35 +127,27 @@ class Predictions:
 
     def metrics(self) -> dict[str, float]:
         """Every metric that these knees define."""
-        confusion, (knees, confidence, right) = self.confusion, self.reliability()
+        counts, (knees, confidence, right) = self.confusion, self.reliability()
         gaps = np.abs(np.subtract.outer(self.grades, self.grades))
         with np.errstate(invalid="ignore", divide="ignore"):
-            by_chance = np.outer(confusion.sum(1), confusion.sum(0)) / confusion.sum()
-            recalls = confusion.diagonal() / confusion.sum(1)
+            recalls = counts.diagonal() / counts.sum(1)
             oa = self._oa().metrics()
             metrics = {f"early_oa_{name}": value for name, value in self._early_oa().metrics().items()}
             metrics |= {f"oa_{name}": oa[name] for name in ("sensitivity", "specificity", "auc")}
             metrics |= {
-                "accuracy": confusion.trace() / confusion.sum(),
-                "mean_absolute_error": (confusion * gaps).sum() / confusion.sum(),
-                "quadratic_kappa": 1 - (confusion * gaps**2).sum() / (by_chance * gaps**2).sum(),
+                "accuracy": counts.trace() / counts.sum(),
+                "mean_absolute_error": (counts * gaps).sum() / counts.sum(),
+                "quadratic_kappa": kappa(counts, grades=self.grades),
                 "log_loss": self.losses.mean(),
                 "calibration_error": np.average(np.abs(confidence - right), weights=knees),
             }
         metrics |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
         return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
 
-    def resamples(self) -> Iterator[np.ndarray]:
-        """Seeded bootstrap samples of the patients, as indices of their knees."""
-        random, count = np.random.default_rng(0), self.patients.max() + 1
-        for _ in range(RESAMPLES):
-            times_drawn = np.bincount(random.integers(count, size=count), minlength=count)
-            yield np.repeat(np.arange(len(self.labels)), times_drawn[self.patients])
-
     def intervals(self) -> dict[str, dict[str, float]]:
         """Each metric's ``value``, and the ``low`` and ``high`` end of its 95 % interval."""
         drawn = defaultdict(list)
-        for knees in self.resamples():
+        for knees in resampled_knees(self.patients):
             for name, value in self[knees].metrics().items():
                 drawn[name].append(value)
         proportions, ranges = self._proportions(), self._ranges()
@@ -177,7 +169,7 @@ class Predictions:
             ours, theirs = self[knees].metrics(), other[knees].metrics()
             return {name: ours[name] - theirs[name] for name in ours if name in theirs}
 
-        drawn = list(map(gaps, self.resamples()))
+        drawn = list(map(gaps, resampled_knees(self.patients)))
         found = gaps(np.arange(len(self.labels)))
         return {name: interval(gap, [it[name] for it in drawn if name in it]) for name, gap in found.items()}
 

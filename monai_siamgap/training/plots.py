@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
+from monai_siamgap.stats.plots import BLUE, draw_confusion
 from monai_siamgap.training.metrics import Predictions
-
-_BLUE = "#1f5fa8"
 
 
 def save_plots(predictions: Predictions, subject: str, folder: Path) -> None:
@@ -26,26 +24,20 @@ def save_plots(predictions: Predictions, subject: str, folder: Path) -> None:
 
 
 def _confusion(axes: Axes, predictions: Predictions) -> str:
-    counts = predictions.confusion
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts):
-        axes.text(column, row, str(count), ha="center", va="center", color="w" if shares[row, column] > 0.55 else "k")
-    ticks, names = range(len(counts)), [f"KL-{grade}" for grade in predictions.grades]
-    axes.set(xticks=ticks, xticklabels=names, yticks=ticks, yticklabels=names, xlabel="Predicted", ylabel="Labelled")
+    draw_confusion(axes, predictions.confusion, predictions.grades, "Labelled", "Predicted")
     return "Knees by grade, shaded by share of the row"
 
 
 def _roc(axes: Axes, predictions: Predictions) -> str:
     false_alarms, hits, _ = roc_curve(*predictions.early_oa())
-    axes.plot(false_alarms, hits, color=_BLUE, clip_on=False)
+    axes.plot(false_alarms, hits, color=BLUE, clip_on=False)
     _unit_square(axes, "1 − specificity", "Sensitivity")
     return f"KL-0 against KL-2: AUC {predictions.metrics()['early_oa_auc']:.3f}"
 
 
 def _calibration(axes: Axes, predictions: Predictions) -> str:
     knees, confidence, right = predictions.reliability()
-    axes.plot(confidence, right, "o-", color=_BLUE, clip_on=False)
+    axes.plot(confidence, right, "o-", color=BLUE, clip_on=False)
     for count, x, y in zip(knees, confidence, right, strict=True):
         axes.annotate(str(count), (x, y), (4, 7 if y < 0.1 else -13), textcoords="offset points", fontsize=9)
     _unit_square(axes, "Probability of the likeliest grade (labels count knees)", "Share graded right")

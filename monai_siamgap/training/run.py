@@ -11,15 +11,15 @@ from ignite.distributed import get_rank, get_world_size
 from ignite.engine import Engine
 from monai.bundle import ConfigParser
 
-from monai_siamgap.bundles.bundle import FORMAT
 from monai_siamgap.bundles.migration import upgrade_settings
 from monai_siamgap.compute.devices import keep_freed_memory
-from monai_siamgap.compute.distributed import gather
 from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.checking import check_crops, write_non_crops
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, lock, require_empty, write_json
+from monai_siamgap.release import FORMAT
 from monai_siamgap.training.definition import Definition
+from monai_siamgap.training.distributed import gather
 from monai_siamgap.training.evaluation import refuse_seen
 
 logger = logging.getLogger(__name__)
@@ -117,8 +117,7 @@ class Run:
             return
         if self.record["format"] > FORMAT:
             raise UserError(f"{self.folder} holds a run of a later monai-siamgap; upgrade the package")
-        stored = self.record["settings"]
-        stored = upgrade_settings(stored, self.settings) if self.record["format"] == 1 else stored
+        stored = upgrade_settings(self.record["settings"], self.record["format"], self.settings)
         for name in self.settings | stored:
             if stored.get(name) != self.settings.get(name):
                 raise UserError(

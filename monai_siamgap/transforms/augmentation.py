@@ -7,7 +7,7 @@ from functools import reduce
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.records.boxes import CROP_SIZE
 from monai_siamgap.transforms.jpeg import compress
 from monai_siamgap.transforms.patches import cut
 from monai_siamgap.transforms.pixels import normalize, resize

@@ -1,7 +1,7 @@
 """A knee crop of any size, depth and polarity to the standard crop: 299 × 299, 8 bits, bone bright."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +12,16 @@ from monai.utils import convert_to_numpy
 from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs.borders import inside_borders
 from monai_siamgap.radiographs.reading import read_named
-from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.boxes import CROP_SIZE, Box
+from monai_siamgap.transforms.pixels import cut_box
 from monai_siamgap.transforms.polarity import is_negative
 
-CROP_SIZE = 299
+
+class StandardCrop(NamedTuple):
+    """``[1, 299, 299]`` uint8 ``pixels``, and the part ``inside`` the borders that they show, in the input's shares."""
+
+    pixels: torch.Tensor
+    inside: Box
 
 
 class StandardizeCrop(Transform):
@@ -26,12 +32,18 @@ class StandardizeCrop(Transform):
     """
 
     def __call__(self, data: NdarrayOrTensor) -> torch.Tensor:
+        return self.with_place(data).pixels
+
+    def with_place(self, data: NdarrayOrTensor) -> StandardCrop:
+        """The crop, and where it lies on the input."""
         crop = torch.from_numpy(convert_to_numpy(data).astype(np.float32, order="C"))
         if crop.ndim not in (2, 3):
             raise UserError(f"a crop has the shape [H, W] or [C, H, W], not {list(crop.shape)}")
         crop = crop.reshape(-1, *crop.shape[-2:]).mean(0)
-        inside = torch.from_numpy(_without_outliers(inside_borders(crop.numpy()).of(crop.numpy())))[None]
-        return to_standard(inside, bool(is_negative(inside[None])))
+        box = inside_borders(crop.numpy())
+        inside = torch.from_numpy(_without_outliers(box.of(crop.numpy())))[None]
+        pixels = to_standard(inside, bool(is_negative(inside[None])))
+        return StandardCrop(pixels, box.scaled(1 / crop.shape[1], 1 / crop.shape[0]))
 
 
 def _without_outliers(pixels: np.ndarray) -> np.ndarray:
@@ -47,21 +59,25 @@ def to_standard(crop: torch.Tensor, invert: bool) -> torch.Tensor:
     """Resize a float ``[1, H, W]`` crop, and stretch its greys to 8 bits. Stored digests depend on every bit."""
     crop = crop.max() - crop if invert else crop - crop.min()
     if crop.shape[1:] != (CROP_SIZE, CROP_SIZE):
-        crop = Box.whole(crop[0].numpy()).cut(crop[0].numpy(), CROP_SIZE)
+        crop = cut_box(crop[0].numpy(), Box.whole(crop[0].numpy()), CROP_SIZE)
     # A few hot pixels must not squeeze the bone into a handful of grey levels.
     low, high = np.percentile(crop[0, ::2, ::2].numpy(), (0.2, 99.8)).tolist()
     return ((crop - low) * (255 / (high - low or 1))).round_().clamp_(0, 255).to(torch.uint8)
 
 
 class StandardizeCropd(MapTransform):
-    """Dictionary version of :class:`StandardizeCrop`."""
+    """Dictionary version of :class:`StandardizeCrop`. ``KEY_crop`` keeps the :class:`StandardCrop` for later use."""
 
     def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
         super().__init__(keys, allow_missing_keys)
         self.standardize = StandardizeCrop()
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return dict(data) | {key: self.standardize(data[key]) for key in self.key_iterator(data)}
+        data = dict(data)
+        for key in self.key_iterator(data):
+            crop = self.standardize.with_place(data[key])
+            data[key], data[f"{key}_crop"] = crop.pixels, crop
+        return data
 
 
 class LoadCropd(MapTransform):

@@ -8,23 +8,20 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform, Transform
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.records.boxes import CROP_SIZE, PATCH_ROWS, PATCH_SIZE
 from monai_siamgap.transforms.pixels import normalize
-
-PATCH_SIZE = 128
-_ROWS = slice(99, 99 + PATCH_SIZE)
 
 
 def cut(crops: torch.Tensor) -> torch.Tensor:
     """``[..., 1, 299, 299]`` to ``[..., 2, 128, 128]``. The second is flipped, so both have their margin at left."""
-    return torch.cat([crops[..., _ROWS, :PATCH_SIZE], crops[..., _ROWS, -PATCH_SIZE:].flip(-1)], -3)
+    return torch.cat([crops[..., PATCH_ROWS, :PATCH_SIZE], crops[..., PATCH_ROWS, -PATCH_SIZE:].flip(-1)], -3)
 
 
 def paste(pairs: torch.Tensor) -> torch.Tensor:
     """Undo :func:`cut`, with zeros outside the patches."""
     crops = pairs.new_zeros(*pairs.shape[:-3], 1, CROP_SIZE, CROP_SIZE)
-    crops[..., 0, _ROWS, :PATCH_SIZE] = pairs[..., 0, :, :]
-    crops[..., 0, _ROWS, -PATCH_SIZE:] = pairs[..., 1, :, :].flip(-1)
+    crops[..., 0, PATCH_ROWS, :PATCH_SIZE] = pairs[..., 0, :, :]
+    crops[..., 0, PATCH_ROWS, -PATCH_SIZE:] = pairs[..., 1, :, :].flip(-1)
     return crops
 
 

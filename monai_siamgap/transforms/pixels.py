@@ -1,7 +1,15 @@
 """Operations on pixels that the locator and the grader share."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+
+from monai_siamgap.records.boxes import Box
+
+
+def cut_box(pixels: np.ndarray, box: Box, side: int) -> torch.Tensor:
+    """:meth:`Box.cut` as a tensor ``[1, side, side]``."""
+    return torch.from_numpy(box.cut(pixels, side))[None]
 
 
 def resize(images: torch.Tensor, size: int | tuple[int, int]) -> torch.Tensor:

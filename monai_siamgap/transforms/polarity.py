@@ -3,12 +3,14 @@
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 from monai_siamgap.compute.acceleration import Accelerated
-from monai_siamgap.transforms.pixels import resize
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.transforms.pixels import cut_box, resize
 
 POLARITY_WEIGHTS = Path(__file__).with_name("polarity.pt")
 
@@ -50,3 +52,8 @@ def _trained() -> PolarityNet:
 def is_negative(crops: torch.Tensor) -> torch.Tensor:
     """Whether bone is dark in each ``[N, 1, H, W]`` crop."""
     return _trained()(sketch(crops)) > 0
+
+
+def is_negative_film(pixels: np.ndarray, knee: Box) -> bool:
+    """Whether bone is dark on an ``[H, W]`` film, by a knee's box."""
+    return bool(is_negative(cut_box(pixels, knee, 96)[None]))

@@ -5,7 +5,7 @@ import math
 import torch
 import torch.nn.functional as F
 
-from monai_siamgap.transforms.crop import CROP_SIZE
+from monai_siamgap.records.boxes import CROP_SIZE
 from monai_siamgap.transforms.randomness import Draws, RandBatchTransform
 
 

@@ -10,9 +10,10 @@ from monai.deploy.core.runtime_env import RuntimeEnv
 
 from monai_siamgap import Grader, UserError, __version__, predict
 from monai_siamgap.files import write_json
+from monai_siamgap.outputs.answers import answer
 from monai_siamgap.prediction.inputs import find_files
 from monai_siamgap.radiographs.tags import is_dicom
-from monai_siamgap.results.journal import read_journal
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.layout import DEPLOY_RESULTS
 
 
@@ -44,12 +45,9 @@ class KneeGradingOperator(Operator):
         spec.input("files")
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        summary = predict(op_input.receive("files"), self.output, self.grader, report=False, dicom=True)
-        request, *entries = read_journal(self.output)
-        results = {"model": request["model"], "notice": self.grader.bundle.metadata["intended_use"]}
-        results["knees"] = [row for entry in entries for row in entry["rows"]]
-        results["unwritten"] = [{"file": file, "reason": reason} for file, reason in summary.unwritten]
-        write_json(self.output / DEPLOY_RESULTS, results)
+        predict(op_input.receive("files"), self.output, self.grader, report=False, dicom=True)
+        results = ResultsFolder(self.output)
+        write_json(self.output / DEPLOY_RESULTS, answer(results.films(), results.request, self.grader.bundle.notice))
 
 
 class KneeGradingApp(Application):

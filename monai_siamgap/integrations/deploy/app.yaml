@@ -2,7 +2,7 @@
 ---
 application:
   title: Knee osteoarthritis grading with monai-siamgap (research use only)
-  version: 0.2.0
+  version: 0.3.0
   inputFormats: [file]
   outputFormats: [file]
 

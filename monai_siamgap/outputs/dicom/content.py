@@ -1,7 +1,6 @@
-"""The content tree of a Structured Report, after TID 1500: a group for each knee, and one for each compartment."""
+"""The content tree of a Structured Report, after TID 1500: a group for each knee, and one for each measured part."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -9,36 +8,36 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
+from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.grades import KL_NAMES
-from monai_siamgap.inference.finding import FilmResult, Finding
-from monai_siamgap.outputs.width_remarks import remarks
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.dicom import PRODUCT
 from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.records.measurements import SCHEME, Column, MeasurementInfo, Shape, Value
 
-SCHEME = "99SIAMGAP"
 NOTICE = "Research use only. Not for diagnosis."
 
 _SIDES = {"R": codes.SCT.Right, "L": codes.SCT.Left}
-_COMPARTMENTS = {"medial": codes.SCT.Medial, "lateral": codes.SCT.Lateral}
-_JOINT_SPACE = Code("JOINT_SPACE", SCHEME, "Tibiofemoral joint space")
-_WIDTHS = {
-    "mm": (codes.SCT.Width, codes.UCUM.Millimeter),
-    "pct": (Code("JSW_PCT", SCHEME, "Width relative to the tibial plateau's width"), codes.UCUM.Percent),
-}
+_PARTS = {"medial": codes.SCT.Medial, "lateral": codes.SCT.Lateral}
+_UNITS = {"": codes.UCUM.NoUnits, "%": codes.UCUM.Percent, "deg": codes.UCUM.Degree}
 
 Group = hd.sr.MeasurementsAndQualitativeEvaluations
 Source = tuple[str, str]
 """An image's SOP class and instance."""
 
 
-def measurement_groups(reading: FilmResult, image: Source, model: str) -> list[Group]:
+def measurement_groups(result: FilmResult, image: Source, model: str) -> list[Group]:
     """A film's findings, with coordinates in the stored rows and columns of its ``image``."""
     groups = []
-    for finding, row, remark in zip(reading.findings, reading.rows(), remarks(reading), strict=True):
-        widths = [_commented(it, remark) for it in _compartments(finding, row, reading.film, image, model)]
-        comment = f"Refused: {finding.reason}." if finding.reason else "" if widths else remark
-        groups += [_commented(_knee(finding, row, reading.film, image, model), comment), *widths]
+    for knee in result.findings:
+        measured, comments = [], [f"Refused: {knee.reason}."] if knee.reason else []
+        for info in (info for info in result.measurements if info.name in knee.measurements):
+            remark = knee.measurements[info.name].remark
+            parts = [_commented(it, remark) for it in _parts(knee, info, result.film, image)]
+            measured += parts
+            comments += [] if parts else [remark]
+        groups += [_commented(_knee(knee, result.film, image, model), " ".join(filter(None, comments))), *measured]
     return groups
 
 
@@ -55,64 +54,83 @@ def empty_report(image: Source) -> hd.sr.MeasurementReport:
     )
 
 
-def _knee(finding: Finding, row: dict[str, Any], film: Radiograph | None, image: Source, model: str) -> Group:
+def _knee(knee: KneeRecord, film: Radiograph | None, image: Source, model: str) -> Group:
     """A knee's grade. One that was not found has no box, and refers to the whole image."""
-    meanings = {f"p_kl{grade}": f"Probability of KL-{grade}" for grade in finding.probabilities}
-    meanings |= {"p_oa": "Probability of KL-2 or above", "p_early_oa": "Probability of KL-2 rather than KL-0"}
-    if finding.grade is None:
+    probabilities = [
+        *((f"P_KL{grade}", f"Probability of KL-{grade}", p) for grade, p in knee.probabilities.items()),
+        ("P_OA", "Probability of KL-2 or above", knee.p_oa),
+        ("P_EARLY_OA", "Probability of KL-2 rather than KL-0", knee.p_early_oa),
+    ]
+    if knee.grade is None:
         verdict = Code("NOT_GRADED", SCHEME, "Not graded")
     else:
-        verdict = Code(f"KL{finding.grade}", SCHEME, f"KL-{finding.grade} ({KL_NAMES[finding.grade]})")
+        verdict = Code(f"KL{knee.grade}", SCHEME, f"KL-{knee.grade} ({KL_NAMES[knee.grade]})")
     place: dict[str, object] = {}
     template: type = Group
-    if finding.box is None or film is None:
+    if knee.box is None or film is None:
         place["source_images"] = [hd.sr.SourceImageForMeasurementGroup(*image)]
     else:
-        x0, y0, x1, y1 = film.as_stored(Box(*(row[edge] for edge in Box._fields)))
+        x0, y0, x1, y1 = film.as_stored(knee.box)
         outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
         template = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
         place["referenced_region"] = hd.sr.ImageRegion("POLYLINE", outline, hd.sr.SourceImageForRegion(*image))
     return template(
-        tracking_identifier=_tracking(row, image),
+        tracking_identifier=_tracking(knee, image),
         **place,
-        finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, _SIDES.get(finding.side))],
+        finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, _SIDES.get(knee.side))],
         algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, model),
         measurements=[
-            hd.sr.Measurement(Code(column.upper(), SCHEME, meaning), row[column], codes.UCUM.NoUnits)
-            for column, meaning in meanings.items()
-            if row[column] is not None
+            hd.sr.Measurement(Code(name, SCHEME, meaning), p, codes.UCUM.NoUnits)
+            for name, meaning, p in probabilities
+            if p is not None
         ],
         qualitative_evaluations=[hd.sr.QualitativeEvaluation(Code("KL", SCHEME, "Kellgren-Lawrence grade"), verdict)],
     )
 
 
-def _compartments(
-    finding: Finding, row: dict[str, Any], film: Radiograph | None, image: Source, model: str
-) -> Iterator[Group]:
-    """A knee's widths. They have groups of their own, since a region's measurements (TID 1419) take no coordinates."""
-    if finding.measured is None or film is None:
-        return
-    for name, caliper in finding.measured.calipers.items():
-        upright = finding.measured.on_film([caliper.femur, caliper.tibia])
-        ends = np.array([film.as_stored(Box(x, y, x, y))[:2] for x, y in upright])
-        shape = ("POLYLINE", ends) if caliper.length else ("POINT", ends[:1])
-        place = hd.sr.CoordinatesForMeasurement(*shape, hd.sr.SourceImageForRegion(*image))
-        yield Group(
-            tracking_identifier=_tracking(row, image, f", {name} joint space"),
-            finding_type=_JOINT_SPACE,
-            finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, _SIDES.get(finding.side), _COMPARTMENTS[name])],
-            algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, model),
-            measurements=[
-                hd.sr.Measurement(concept, width, unit, derivation=codes.SCT.Minimum, referenced_coordinates=[place])
-                for suffix, (concept, unit) in _WIDTHS.items()
-                if (width := row[f"jsw_{name}_{suffix}"]) is not None
-            ],
+def _parts(knee: KneeRecord, info: MeasurementInfo, film: Radiograph | None, image: Source) -> Iterator[Group]:
+    """A measurement's values. They have groups of their own, since a region's (TID 1419) take no coordinates."""
+    found = knee.measurements[info.name]
+    known = sorted((it for it in info.shown_columns if it.name in found.values), key=lambda it: it.unit == "%")
+    for part in dict.fromkeys(column.part for column in known):
+        places = [_coordinates(shape, film, image) for shape in found.shapes if shape.part == part and film]
+        columns = [column for column in known if column.part == part]
+        group = Group(
+            tracking_identifier=_tracking(knee, image, f", {f'{part} {info.title.lower()}'.strip()}"),
+            finding_type=_code(info.code, info.name, info.title),
+            finding_sites=[hd.sr.FindingSite(codes.SCT.Knee, _SIDES.get(knee.side), _PARTS.get(part))],
+            algorithm_id=hd.sr.AlgorithmIdentification(PRODUCT, found.version),
+            measurements=[_number(it, found.values[it.name], places) for it in columns if it.kind != "string"],
         )
+        for it in (column for column in columns if column.kind == "string"):
+            text = hd.sr.TextContentItem(_code(it.code, it.name, it.meaning), str(found.values[it.name]), "CONTAINS")
+            group[0].ContentSequence.append(text)
+        yield group
 
 
-def _tracking(row: dict[str, Any], image: Source, part: str = "") -> hd.sr.TrackingIdentifier:
-    uid = generate_uid(entropy_srcs=[image[1], str([row[edge] for edge in Box._fields]), part])
-    return hd.sr.TrackingIdentifier(uid, f"{row['side']} knee{part}".strip())
+def _number(column: Column, value: Value, places: list[hd.sr.CoordinatesForMeasurement]) -> hd.sr.Measurement:
+    return hd.sr.Measurement(
+        _code(column.code, column.name, column.meaning),
+        float(value),
+        _UNITS.get(column.unit, Code(column.unit, "UCUM", column.unit)),
+        derivation=Code(*column.derivation) if column.derivation else None,
+        referenced_coordinates=places or None,
+    )
+
+
+def _code(declared: tuple[str, str, str] | None, name: str, meaning: str) -> Code:
+    return Code(*declared or (name.upper(), SCHEME, meaning[:64]))
+
+
+def _coordinates(shape: Shape, film: Radiograph, image: Source) -> hd.sr.CoordinatesForMeasurement:
+    points = np.array([film.as_stored(Box(x, y, x, y))[:2] for x, y in shape.points])
+    kind, points = ("POLYLINE", points) if np.ptp(points, 0).any() else ("POINT", points[:1])
+    return hd.sr.CoordinatesForMeasurement(kind, points, hd.sr.SourceImageForRegion(*image))
+
+
+def _tracking(knee: KneeRecord, image: Source, part: str = "") -> hd.sr.TrackingIdentifier:
+    uid = generate_uid(entropy_srcs=[image[1], str(knee.box and list(knee.box.rounded())), part])
+    return hd.sr.TrackingIdentifier(uid, f"{knee.side} knee{part}".strip())
 
 
 def _commented(group: Group, comment: str) -> Group:

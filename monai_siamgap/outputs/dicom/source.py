@@ -36,7 +36,7 @@ def sanitize_tags(header: Dataset) -> Dataset:
 
 
 def _sanitized(dataset: Dataset, tags: list[BaseTag]) -> Dataset:
-    sound = Dataset()
+    clean = Dataset()
     for tag in tags:
         if not tag.is_private and tag != "SpecificCharacterSet":
             with suppress(Exception):  # pydicom has an error of its own for each way in which a tag can be wrong
@@ -44,8 +44,8 @@ def _sanitized(dataset: Dataset, tags: list[BaseTag]) -> Dataset:
                 trial = DicomBytesIO()
                 trial.is_little_endian, trial.is_implicit_VR = True, False
                 write_data_element(trial, element, "ISO_IR 192")
-                sound.add(element)
-    return sound
+                clean.add(element)
+    return clean
 
 
 def _mended(element: DataElement) -> DataElement:

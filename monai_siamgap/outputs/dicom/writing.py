@@ -11,15 +11,14 @@ from pydicom.tag import Tag
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from monai_siamgap import __version__
+from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
-from monai_siamgap.inference.finding import FilmResult
 from monai_siamgap.outputs.dicom.capture import annotated_film
 from monai_siamgap.outputs.dicom.source import SOURCE_UIDS, sanitize_tags
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.dicom import PRODUCT
-from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.radiograph import MIN_SIDE
 from monai_siamgap.radiographs.tags import silence_pydicom
 from monai_siamgap.results.identity import content_of
@@ -27,7 +26,8 @@ from monai_siamgap.results.identity import content_of
 try:
     import highdicom as hd
 
-    from monai_siamgap.outputs.dicom.content import NOTICE, SCHEME, empty_report, measurement_groups
+    from monai_siamgap.outputs.dicom.content import NOTICE, empty_report, measurement_groups
+    from monai_siamgap.records.measurements import SCHEME
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
@@ -43,7 +43,7 @@ _REFERENCED_CLASS = Tag("ReferencedSOPClassUID")
 _TITLES = {"sr": "Structured Report", "sc": "Secondary Capture"}
 
 
-def write_dicom_results(reading: FilmResult, model: str, folder: Path, name: str) -> list[str]:
+def write_dicom_results(result: FilmResult, model: str, folder: Path, name: str) -> list[str]:
     """Write ``NAME-sr.dcm`` and ``NAME-sc.dcm``, if the film is DICOM and has a graded knee.
 
     Returns:
@@ -52,22 +52,22 @@ def write_dicom_results(reading: FilmResult, model: str, folder: Path, name: str
     Raises:
         OSError: if the disk fails, which is no fault of this film's.
     """
-    film = reading.film
-    if film is None or film.header is None or all(finding.reason for finding in reading.findings):
+    film = result.film
+    if film is None or film.header is None or not result.has_grade:
         return []
     builders = {
-        "sr": lambda tags: _report(reading, tags, model),
-        "sc": lambda tags: _capture(reading, film, tags, model),
+        "sr": lambda tags: _report(result, tags, model),
+        "sc": lambda tags: _capture(result, film, tags, model),
     }
     return _write(builders, film.header, folder, name)
 
 
-def write_refusal_report(reading: FilmResult, header: Dataset, model: str, folder: Path, name: str) -> list[str]:
+def write_refusal_report(result: FilmResult, header: Dataset, model: str, folder: Path, name: str) -> list[str]:
     """Write ``NAME-sr.dcm`` alone, which says why a DICOM file has no grade. Its pixels need not be readable.
 
     It returns and raises what :func:`write_dicom_results` does.
     """
-    return _write({"sr": lambda tags: _report(reading, tags, model)}, header, folder, name)
+    return _write({"sr": lambda tags: _report(result, tags, model)}, header, folder, name)
 
 
 def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> list[str]:
@@ -89,14 +89,14 @@ def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, f
     return list(filter(None, in_order(write, builders)))
 
 
-def _encoded(result: Dataset, tags: Dataset) -> bytes:
+def _encoded(built: Dataset, tags: Dataset) -> bytes:
     """Patient and study are copied last, since highdicom's constructors reject names that archives are full of."""
     source = Dataset()
     source.update(tags)
     source.add_new("SOPClassUID", "UI", _KNOWN_CLASS)
-    result.copy_patient_and_study_information(source)
+    built.copy_patient_and_study_information(source)
     stream = io.BytesIO()
-    result.save_as(stream)
+    built.save_as(stream)
     return stream.getvalue()
 
 
@@ -108,13 +108,14 @@ def _evidence(tags: Dataset) -> Dataset:
     return source
 
 
-def _common(reading: FilmResult, source: Dataset, model: str, kind: str, number: int) -> dict:
-    """The same film, sides and model give the same UIDs, so that a PACS does not store a result twice."""
+def _common(result: FilmResult, source: Dataset, model: str, kind: str, number: int) -> dict:
+    """The same film, sides, model and measurements give the same UIDs, so that a PACS does not store a result twice."""
     # Careless anonymisers give many films one UID. Some rows tell them apart.
-    rows = reading.film.pixels[:: len(reading.film.pixels) // MIN_SIDE] if reading.film else None
-    pixels = content_of(reading.path).digest if rows is None else hashlib.sha256(rows.tobytes()).hexdigest()
-    sides = ",".join(finding.side for finding in reading.findings)  # a new file name can change them
-    seed = [PRODUCT, __version__, model, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
+    rows = result.film.pixels[:: len(result.film.pixels) // MIN_SIDE] if result.film else None
+    pixels = content_of(result.path).digest if rows is None else hashlib.sha256(rows.tobytes()).hexdigest()
+    sides = ",".join(finding.side for finding in result.findings)  # a new file name can change them
+    versions = ",".join(f"{info.name} {info.version}" for info in result.measurements)
+    seed = [PRODUCT, __version__, model, versions, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
     return {
         "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series"]),
         "sop_instance_uid": generate_uid(entropy_srcs=seed),
@@ -128,7 +129,7 @@ def _common(reading: FilmResult, source: Dataset, model: str, kind: str, number:
     }
 
 
-def _report(reading: FilmResult, source: Dataset, model: str) -> Dataset:
+def _report(result: FilmResult, source: Dataset, model: str) -> Dataset:
     image = _KNOWN_CLASS, source.SOPInstanceUID
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
@@ -136,32 +137,32 @@ def _report(reading: FilmResult, source: Dataset, model: str) -> Dataset:
         content=empty_report(image),
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(reading, source, model, "grades", 9001),
+        **_common(result, source, model, "grades", 9001),
     )
     # The constructor copies its content and searches it for references, which is slow; all groups have the same one.
-    report.ContentSequence[-1].ContentSequence = [group[0] for group in measurement_groups(reading, image, model)]
+    report.ContentSequence[-1].ContentSequence = [group[0] for group in measurement_groups(result, image, model)]
     for element in report.iterall():
         if element.tag == _REFERENCED_CLASS:
             element.value = source.SOPClassUID
     return report
 
 
-def _capture(reading: FilmResult, film: Radiograph, source: Dataset, model: str) -> Dataset:
+def _capture(result: FilmResult, film: Radiograph, source: Dataset, model: str) -> Dataset:
     capture = hd.sc.SCImage(
-        np.asarray(annotated_film(reading, film, [NOTICE, f"{PRODUCT}, model {model}"])),
+        np.asarray(annotated_film(result, film, [NOTICE, f"{PRODUCT}, model {model}"])),
         "RGB",
         8,
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(reading, source, model, "maps", 9002),
+        **_common(result, source, model, "maps", 9002),
     )
-    orientation = Orientation.of(film.header).turned(film.turns)  # highdicom wants one even if nobody knows it
+    orientation = film.orientation  # highdicom wants one even if nobody knows it
     capture.PatientOrientation = list(orientation) if orientation.downward == "F" else []
     capture.ConversionType = "WSD"
     capture.BodyPartExamined = "KNEE"
-    sides = {finding.side for finding in reading.findings}
-    capture.ImageLaterality = "B" if len(reading.findings) > 1 and sides not in ({"R"}, {"L"}) else sides.pop() or None
+    sides = {finding.side for finding in result.findings}
+    capture.ImageLaterality = "B" if len(result.findings) > 1 and sides not in ({"R"}, {"L"}) else sides.pop() or None
     for keyword in ("BurnedInAnnotation", *(_LOSSY if source.get(_LOSSY[0]) == "01" else _LOSSY[:1])):
         if source.get(keyword):
             capture.add(source[keyword])

@@ -7,9 +7,9 @@ import torch
 from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
-from monai_siamgap.compute.distributed import gather
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
+from monai_siamgap.training.distributed import gather
 from monai_siamgap.training.handlers.outcome import outcome
 from monai_siamgap.training.run import Run
 

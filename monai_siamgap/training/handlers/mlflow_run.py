@@ -21,10 +21,9 @@ from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
 from monai_siamgap import __version__
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.errors import UserError
-from monai_siamgap.grades import PROBABILITY_COLUMNS
-from monai_siamgap.inference.finding import COLUMNS
-from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.records.rows import KNEE_COLUMNS, table_columns
 from monai_siamgap.training.handlers.outcome import outcome
 from monai_siamgap.training.run import Run
 
@@ -160,9 +159,10 @@ class MLflowRun:
         from mlflow.pyfunc import save_model
         from mlflow.types import ColSpec, Schema
 
-        types = dict.fromkeys(COLUMNS, "long") | dict.fromkeys((*COLUMNS[:5], "reason_code"), "string")
-        types |= dict.fromkeys((*PROBABILITY_COLUMNS, *JSW_COLUMNS), "double")
-        outputs: list = [ColSpec(kind, name, required=kind == "string") for name, kind in types.items()]
+        columns = table_columns(Bundle(self.run.folder).pipeline().measurements.infos).items()
+        outputs: list = [
+            ColSpec(kind, name, required=name in KNEE_COLUMNS and kind == "string") for name, kind in columns
+        ]
         # MLflow warns that there is no input example, which would have to be a path on this machine.
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
             code, model = Path(scratch, "monai_siamgap"), Path(scratch, "model")

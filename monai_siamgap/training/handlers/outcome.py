@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from monai_siamgap.bundles.bundle import Bundle
+from monai_siamgap.bundles import Bundle
 from monai_siamgap.training.collecting import collect_predictions
 from monai_siamgap.training.metrics import Predictions
 

@@ -48,7 +48,7 @@ class WriteValidation(_AtTheEnd):
         if tiles := self._examples(engine):
             contact_sheet(tiles, columns=5 if self.run.cohort.num_classes == 5 else 6).save(folder / "gradcam.png")
         if seen := self.run.val.among(inherited_digests(self.run, result.averaged)):
-            logger.warning("These metrics flatter: earlier weights learnt from %d of the validation knees", len(seen))
+            logger.warning("These metrics are optimistic: earlier weights learnt from %d validation knees", len(seen))
 
     def _examples(self, engine: Any) -> list[tuple[Any, str]]:
         """Grad-CAM for two dozen validation knees, spread evenly over the grades."""

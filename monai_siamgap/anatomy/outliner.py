@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from monai_siamgap.anatomy.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
+from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.compute.acceleration import Accelerated
-from monai_siamgap.measurements.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
-from monai_siamgap.measurements.margins import CENTRES, Margins
 from monai_siamgap.networks.weights import load_strictly
 from monai_siamgap.transforms import CROP_SIZE
 

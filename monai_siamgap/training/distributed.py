@@ -12,10 +12,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monai_siamgap.errors import UserError
 
-Value = TypeVar("Value")
+Shared = TypeVar("Shared")
 
 
-def gather(value: Value) -> list[Value]:
+def gather(value: Shared) -> list[Shared]:
     """Every rank's value, by rank."""
     values = [value] * idist.get_world_size()
     if dist.is_initialized():

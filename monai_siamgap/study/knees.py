@@ -1,23 +1,28 @@
-"""The rows of a results folder, each with its patient, its visit and what readers said of it."""
+"""A results folder's records in their study: with their patients, their visits, and what readers said of them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.labels.tables import Row
-from monai_siamgap.records.boxes import Box
-from monai_siamgap.results.journal import Entry
+from monai_siamgap.radiographs.film_tags import FilmTags
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.knees import KneeRecord, SideSource
+
+OWN_PATIENT = "file"
+"""The ``patient_source`` of a file that tells no patient."""
 
 _RULED_OUT = {ReasonCode.VIEW, ReasonCode.MODALITY, ReasonCode.OWN_RESULT}
 
 
-@dataclass(eq=False, slots=True)
-class Film:
+@dataclass(frozen=True, eq=False, slots=True)
+class StudyFilm:
     """A file of the results.
 
     Attributes:
-        entry: its line of the journal.
+        record: its line of the journal.
         path: where it was graded, in full.
         root: the input folder that it was found in.
         tags: its DICOM tags, or what the journal remembers of them.
@@ -28,48 +33,49 @@ class Film:
         confirmed: the places of those that are shown to be.
     """
 
-    entry: Entry
+    record: FilmRecord
     path: Path
     root: Path
-    tags: dict[str, str] = field(default_factory=dict)
+    tags: FilmTags
     patient: str = ""
     patient_source: str = ""
     date: str = ""
     visit: str = ""
     visit_in_path: str = ""
-    labels: list[Row] = field(default_factory=list)
-    confirmed: set[str] = field(default_factory=set)
+    labels: tuple[Row, ...] = ()
+    confirmed: frozenset[str] = frozenset()
 
 
-@dataclass(eq=False, slots=True)
-class Observation:
+@dataclass(frozen=True, eq=False, slots=True)
+class StudyKnee:
     """A knee on a film, or a film that gave none.
 
     Attributes:
         film: the file.
-        row: its row of ``predictions.csv``. For a box that a reader drew, that box and the model's answer to it.
-        side, side_source: as in the row, unless a reader or the label table knows better.
+        record: with the side that counts. For a box that a reader drew, that box and the model's answer to it.
+        visit: what the films of one visit have in common.
         reader_sides: the sides that readers set.
         is_drawn: whether a reader drew the box.
-        visit: what the films of one visit have in common.
         verdicts: each reader's: a grade, ``replaced`` or ``unreadable``.
         random: those of them that count as a random sample.
     """
 
-    film: Film
-    row: dict[str, Any]
-    side: str = ""
-    side_source: str = ""
+    film: StudyFilm
+    record: KneeRecord
+    visit: str = ""
     reader_sides: frozenset[str] = frozenset()
     is_drawn: bool = False
-    visit: str = ""
-    verdicts: dict[str, str] = field(default_factory=dict)
-    random: dict[str, str] = field(default_factory=dict)
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    random: Mapping[str, str] = field(default_factory=dict)
+
+    def with_side(self, side: str, source: SideSource) -> Self:
+        """The same knee, once something knows its side better."""
+        return replace(self, record=replace(self.record, side=side, side_source=source))
 
     @property
-    def box(self) -> Box | None:
-        """The knee's, if one was found or drawn."""
-        return None if self.row["x0"] is None else Box(*(self.row[edge] for edge in Box._fields))
+    def side(self) -> str:
+        """``R``, ``L`` or empty."""
+        return self.record.side
 
     @property
     def sides(self) -> set[str]:
@@ -79,14 +85,14 @@ class Observation:
     @property
     def is_knee(self) -> bool:
         """Whether the model or a reader saw a knee here."""
-        return self.row["x0"] is not None or any(it != "unreadable" for it in self.verdicts.values())
+        return self.record.box is not None or any(it != "unreadable" for it in self.verdicts.values())
 
     @property
     def is_ruled_out(self) -> bool:
         """Whether the file's tags say that it is no frontal radiograph."""
-        return self.row["reason_code"] in _RULED_OUT
+        return self.record.reason_code in _RULED_OUT
 
     @property
     def is_graded(self) -> bool:
         """Whether the model graded it without a reader's help."""
-        return self.row["grade"] is not None and not self.is_drawn
+        return self.record.grade is not None and not self.is_drawn

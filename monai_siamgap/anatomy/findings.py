@@ -1,0 +1,95 @@
+"""A film and its knees while their pixels are at hand."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from pydicom import Dataset
+
+from monai_siamgap.radiographs.film_tags import FilmTags
+from monai_siamgap.radiographs.radiograph import Radiograph
+from monai_siamgap.radiographs.tags import header_if_any
+from monai_siamgap.records.boxes import CROP_SIZE, Box
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.records.measurements import MeasurementInfo
+from monai_siamgap.records.rows import table_rows
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class Finding(KneeRecord):
+    """A knee's record, with what is too large to store.
+
+    Attributes:
+        whole_box: the ``box`` as the locator gave it, which can reach beyond the image.
+        fibula: the side of the image on which it lies, ``left`` or ``right``; empty if that is not clear.
+        pixels: ``[1, H, W]``, the whole box in the film's own greys, if the knee can be graded.
+        crop: of a graded knee, those pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright.
+        heat: the Grad-CAM map over the crop, if it was asked for.
+        features: ``[F]``, what the network's head read.
+    """
+
+    whole_box: Box | None = field(default=None, repr=False)
+    fibula: str = field(default="", repr=False)
+    pixels: torch.Tensor | None = field(default=None, repr=False)
+    crop: torch.Tensor | None = field(default=None, repr=False)
+    heat: torch.Tensor | None = field(default=None, repr=False)
+    features: torch.Tensor | None = field(default=None, repr=False)
+
+    @property
+    def record(self) -> KneeRecord:
+        """The record alone."""
+        return KneeRecord(**{it.name: getattr(self, it.name) for it in fields(KneeRecord)})
+
+    @property
+    def joint_space(self) -> torch.Tensor | None:
+        """That measurement's boolean ``[299, 299]`` mask over the crop, unless its outline cannot be trusted."""
+        result = self.measurements.get("joint_space")
+        return None if result is None or result.mask is None else torch.from_numpy(result.mask)
+
+    def on_film(self, points: ArrayLike) -> np.ndarray:
+        """Points ``(x, y)`` of the crop, on the upright film."""
+        assert self.crop_box is not None
+        box = self.crop_box
+        return np.asarray(points) * (box.width / CROP_SIZE, box.height / CROP_SIZE) + box[:2]
+
+
+@dataclass(frozen=True)
+class FilmResult:
+    """What came of one file.
+
+    Attributes:
+        path: the file.
+        file: its name in the rows.
+        film: its radiograph, upright, if it could be read.
+        findings: its knees from image left to right; at least one.
+        measurements: those that its graded knees have.
+    """
+
+    path: Path
+    file: str
+    film: Radiograph | None = field(repr=False)
+    findings: list[Finding]
+    measurements: tuple[MeasurementInfo, ...] = field(default=(), repr=False)
+
+    @cached_property
+    def header(self) -> Dataset | None:
+        """A DICOM file's header, even if its pixels were refused."""
+        return self.film.header if self.film else header_if_any(self.path)
+
+    @property
+    def tags(self) -> FilmTags:
+        """What that says."""
+        return self.film.tags if self.film else FilmTags.of(self.header)
+
+    @property
+    def has_grade(self) -> bool:
+        """Whether any knee was graded."""
+        return any(knee.grade is not None for knee in self.findings)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The findings as rows of ``predictions.csv``."""
+        return table_rows(self.file, self.findings, self.measurements)

@@ -1,0 +1,58 @@
+"""Writing one graded file into a results folder, for ``predict`` and for the service."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai_siamgap.anatomy import FilmResult
+from monai_siamgap.errors import is_machine_fault
+from monai_siamgap.inference import Grader
+from monai_siamgap.outputs.report import save_pictures
+from monai_siamgap.radiographs.film_tags import pseudonym
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.results import Request, ResultsFolder
+from monai_siamgap.results.features import save_features
+from monai_siamgap.results.identity import Content, key_of
+from monai_siamgap.results.layout import DICOM
+
+
+def request_of(inputs: Sequence[str], grader: Grader, **options: Any) -> Request:
+    """What decides the results of some files and folders. The ``options`` are the other fields."""
+    keys, pipeline = tuple(sorted(map(key_of, inputs))), grader.pipeline
+    return Request(
+        inputs=keys, model=pipeline.model, measurements=pipeline.measurements.infos, locate=grader.locate, **options
+    )
+
+
+def write_attachments(result: FilmResult, key: str, content: Content, results: ResultsFolder) -> FilmRecord:
+    """Write a file's pictures, features and DICOM results under its ``key``, and give its record."""
+    request, film, tags = results.request, result.film, result.tags
+    size, unwritten = None, []
+    if request.report and film:
+        try:
+            save_pictures(result, results.path, key)
+            size = film.pixels.shape[1], film.pixels.shape[0]
+        except Exception as error:  # one film must not end the run; the error's text could name the patient
+            if is_machine_fault(error):
+                raise
+            unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
+    if request.features:
+        save_features([it.features.numpy() for it in result.findings if it.features is not None], results.path, key)
+    if request.dicom:
+        from monai_siamgap.outputs.dicom.writing import write_dicom_results
+
+        unwritten += write_dicom_results(result, request.model.version, results.path / DICOM, key)
+    return FilmRecord(
+        file=result.file,
+        knees=tuple(knee.record for knee in result.findings),
+        key=key,
+        digest=content.digest,
+        stamp=content.stamp,
+        base="" if result.path.is_absolute() else str(Path.cwd()),
+        patient=pseudonym(tags.patient, request.inputs),
+        date=tags.date,
+        turns=film.turns if film else 0,
+        size=size,
+        is_crop=bool(film and [it.whole_box for it in result.findings if it.whole_box] == [film.frame]),
+        unwritten=tuple(unwritten),
+    )

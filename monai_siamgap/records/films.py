@@ -1,0 +1,39 @@
+"""The record of one file."""
+
+from dataclasses import dataclass
+
+from monai_siamgap.records.knees import KneeRecord
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class FilmRecord:
+    """A file and its knees: one line of a results folder's journal.
+
+    Attributes:
+        file: the path as given.
+        knees: from image left to right; at least one.
+        key: the name of its pictures and DICOM results.
+        digest, stamp: the SHA-256 of the file's bytes, if they could be read; and what shows that it still holds.
+        base: what a relative path starts from.
+        patient: a salted hash of the Patient ID.
+        date: by its tags, as YYYY-MM-DD.
+        turns: the quarter turns anticlockwise that made the film upright.
+        size: the upright film's width and height, if the report has its pictures.
+        is_crop: whether the whole picture is one knee's box.
+        unwritten: why any pictures or DICOM results could not be made.
+        image: by which the service knows a DICOM film again in another encoding.
+    """
+
+    file: str
+    knees: tuple[KneeRecord, ...]
+    key: str = ""
+    digest: str = ""
+    stamp: tuple[int, ...] = ()
+    base: str = ""
+    patient: str = ""
+    date: str = ""
+    turns: int = 0
+    size: tuple[int, int] | None = None
+    is_crop: bool = False
+    unwritten: tuple[str, ...] = ()
+    image: str = ""

@@ -1,0 +1,45 @@
+"""Knees as the rows of ``predictions.csv``, which every route answers with."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS
+from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.records.measurements import MeasurementInfo, Value
+
+KNEE_COLUMNS = {
+    **dict.fromkeys(("file", "status", "reason", "side", "side_source"), "string"),
+    "grade": "long",
+    **dict.fromkeys(PROBABILITY_COLUMNS, "double"),
+    **dict.fromkeys(Box._fields, "long"),
+    "reason_code": "string",
+    "second_look": "long",
+}
+"""The columns before those of the measurements, with their types by MLflow's names."""
+
+
+def table_columns(measurements: Iterable[MeasurementInfo]) -> dict[str, str]:
+    """All columns, with their types."""
+    return KNEE_COLUMNS | {column.name: column.kind for info in measurements for column in info.shown_columns}
+
+
+def table_rows(file: str, knees: Iterable[KneeRecord], measurements: Sequence[MeasurementInfo]) -> list[dict[str, Any]]:
+    """A file's knees by :func:`table_columns`, with None for a value that is not known."""
+    return [knee_cells(file, knee) | measured_cells(knee, measurements) for knee in knees]
+
+
+def knee_cells(file: str, knee: KneeRecord) -> dict[str, Any]:
+    """The cells of ``KNEE_COLUMNS``."""
+    cells = (
+        *(file, knee.status, knee.reason, knee.side, str(knee.side_source), knee.grade),
+        *(*map(knee.probabilities.get, KL_GRADES), knee.p_oa, knee.p_early_oa),
+        *(map(round, knee.box) if knee.box else [None] * 4),
+        *(str(knee.reason_code or ""), int(knee.second_look)),
+    )
+    return dict(zip(KNEE_COLUMNS, cells, strict=True))
+
+
+def measured_cells(knee: KneeRecord, measurements: Sequence[MeasurementInfo]) -> dict[str, Value | None]:
+    """The cells of the measurements' columns."""
+    return {it.name: knee.value(info.name, it.name) for info in measurements for it in info.shown_columns}
