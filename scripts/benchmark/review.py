@@ -22,13 +22,14 @@ from monai_siamgap.results.layout import JOURNAL
 from scripts.benchmark.inputs import Inputs
 
 STOPWATCH = """() => {
+  const stage = document.getElementById("stage");
   window.shown = new Promise((resolve) => addEventListener("keydown", (event) => {
     const observer = new MutationObserver(() => {
-      if (!$("stage").querySelector("canvas")) return;
+      if (!stage.querySelector("canvas")) return;
       observer.disconnect();
       requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - event.timeStamp)));
     });
-    observer.observe($("stage"), { childList: true });
+    observer.observe(stage, { childList: true });
   }, { once: true, capture: true }));
 }"""
 

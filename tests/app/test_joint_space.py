@@ -7,12 +7,12 @@ from playwright.sync_api import expect
 
 from monai_siamgap import predict
 from monai_siamgap.app.session import ReviewSession
-from monai_siamgap.outputs.width_remarks import REMARKS
 from tests.app.conftest import rows_of
 from tests.inference.support import with_planted_outlines
 from tests.support import dicom, grey, read_rows, save
 
 pytestmark = pytest.mark.slow
+COMPARTMENTS = ["medial", "lateral"]
 PLACE_ON_PICTURE = """(shape) => {
   const picture = document.querySelector("#stage .sheet > :first-child").getBoundingClientRect();
   const { x, y, width, height } = shape.getBBox();
@@ -40,12 +40,11 @@ def films(grader, crops, whole_film, tmp_path):
 
 def assert_drawn(page, measured, shown):
     """The outline and the calipers lie where they belong on a picture of the film's box ``shown``."""
-    shapes = {"outline": measured.margins.outline()}
-    shapes |= {name: np.array(it[:2]) for name, it in measured.calipers.items()}
-    assert len(shapes) == 3
-    for name, points in shapes.items():
+    shapes = [measured.margins.outline(), *(np.array(measured.calipers[name][:2]) for name in COMPARTMENTS)]
+    expect(page.locator("#stage .shapes b")).to_have_text(COMPARTMENTS)
+    for points, path in zip(shapes, page.locator("#stage .outline, #stage .caliper").all(), strict=True):
         expected = (measured.on_film([points.min(0), points.max(0)]) - shown[:2]) / (shown.width, shown.height)
-        drawn = np.array(page.locator(f"#stage .{name}").evaluate(PLACE_ON_PICTURE))
+        drawn = np.array(path.evaluate(PLACE_ON_PICTURE))
         assert drawn.mean(0) == pytest.approx(expected.mean(0), abs=0.002)
         assert drawn[:, 1] == pytest.approx(expected[:, 1], abs=0.002)
 
@@ -74,25 +73,25 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     summary = predict(tmp_path / "films", tmp_path / "out", with_planted_outlines(grader, monkeypatch, doubt=np.inf))
     page.goto(summary.report.as_uri())
     row = read_rows(summary.table)[0]
-    widths = [float(row[f"jsw_{name}_mm"]) for name in ("medial", "lateral")]
-    shown = [float(it.removesuffix("\u00a0mm")) for it in page.locator("#widths b").all_inner_texts()]
+    widths = [float(row[f"jsw_{name}_mm"]) for name in COMPARTMENTS]
+    shown = [float(it.split()[0]) for it in page.locator(".readouts b").all_inner_texts()]
     assert shown == pytest.approx(widths, abs=0.051)
-    expect(page.locator("#basis")).to_contain_text(REMARKS["PixelSpacing"])
-    labels = page.locator(".joint b")
-    expect(labels).to_have_text(["medial", "lateral"])
+    expect(page.locator("#measurements")).to_contain_text("Millimetres are by Pixel Spacing")
+    labels = page.locator(".shapes b")
+    expect(labels).to_have_text(COMPARTMENTS)
     size = labels.first.bounding_box()["width"]
     page.keyboard.press("+")
     assert labels.first.bounding_box()["width"] == pytest.approx(size, abs=0.1)
     page.keyboard.press("j")
     page.reload()
     page.wait_for_selector("#stage img")
-    expect(page.locator(".joint")).to_be_hidden()
-    page.check("#joint")
-    expect(page.locator(".joint")).to_be_visible()
+    expect(page.locator(".shapes")).to_be_hidden()
+    page.get_by_label("Joint space (J)").check()
+    expect(page.locator(".shapes")).to_be_visible()
     page.keyboard.press("ArrowDown")
-    expect(page.locator("#basis")).to_have_text(REMARKS["no_outline"])
+    expect(page.locator("#measurements")).to_contain_text("its outline cannot be trusted")
     page.wait_for_selector("#stage img")
-    assert not page.locator(".joint, #widths b").count() and page.is_hidden("#joint-switch") and not page.faults
+    assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch") and not page.faults
 
 
 def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
@@ -104,8 +103,8 @@ def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
     page.keyboard.press("2")
     expect(page.locator("#status")).to_contain_text("Saved")
     page.wait_for_selector("#stage canvas")
-    assert not page.locator(".joint, #widths b").count() and page.is_hidden("#joint-switch")
+    assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch")
     page.keyboard.press("a")
-    expect(page.locator(".joint .caliper")).to_have_count(2)
-    expect(page.locator("#widths b")).to_have_count(2)
+    expect(page.locator(".shapes .caliper")).to_have_count(2)
+    expect(page.locator(".readouts b")).to_have_count(2)
     assert not page.faults

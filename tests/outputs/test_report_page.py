@@ -1,6 +1,7 @@
 """The report's page as people use it, in Chromium."""
 
 import shutil
+from base64 import b64encode
 from datetime import date
 from statistics import fmean
 
@@ -9,11 +10,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from monai_siamgap import predict
+from monai_siamgap.outputs.rendering import render_page
 from tests.support import read_rows, two_knees
 
 pytestmark = pytest.mark.slow
 LONG = "Patient_0042_Mu\u0308ller/2024-02-29 baseline visit/SERIES_0001/IM0001.png"
 CHOSEN = "#rows [aria-selected=true]"
+NOTHING_OVERFLOWS = "(found) => found.every((it) => it.scrollWidth <= it.clientWidth)"
+MARKUP = "<img src=x> & </script>"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +38,34 @@ def report(page, out):
     page.goto((out / "report.html").as_uri())
     yield page
     assert not page.faults
+
+
+@pytest.fixture
+def show_measurements(page, tmp_path):
+    """Opens a report of one knee, whose picture shows the film from 100, 200 to 300, 600."""
+
+    def show(*measurements, crop_box=(100, 200, 300, 600)):
+        for name in ("film", "film-0", "film-0-map"):
+            Image.new("L", (64, 64)).save(tmp_path / f"{name}.jpg")
+        empty = {"version": "", "readouts": [], "remark": "", "shapes": []}
+        row = {"id": "knee", "key": "film", "index": 0, "file": "knee.png", "side": "", "grade": 0, "size": [400, 800]}
+        row |= {"crop_box": crop_box, "measurements": [empty | it for it in measurements]}
+        values = dict.fromkeys(("model", "version", "date", "legend"), "")
+        values |= dict.fromkeys(("files", "graded", "refused", "second_looks", "not_images", "unwritten"), 0)
+        values |= {"grades": [], "located": True, "sure_from": 0.7, "prevalence": None, "reasons": []}
+        values["measurement_titles"] = [it["title"] for it in measurements]
+        data = {"rows": [row], "names": ["none"], "pictures": "."}
+        (tmp_path / "report.html").write_bytes(render_page("report.html", values, data))
+        page.goto((tmp_path / "report.html").as_uri())
+        page.wait_for_selector("#stage img")
+
+    yield show
+    assert not page.faults
+
+
+def shape(kind, part, bounds, *points):
+    packed = b64encode(bytes(byte for point in points for byte in point)).decode()
+    return {"kind": kind, "part": part, "bounds": bounds, "packed": packed}
 
 
 def files(page):
@@ -70,7 +102,7 @@ def test_the_knee_is_large_and_shown_once_and_boxes_are_labelled(report, out):
 def test_names_are_whole_and_the_chosen_knee_is_on_screen(report, width):
     report.set_viewport_size({"width": width, "height": 700})
     assert files(report)[0] == LONG
-    assert report.evaluate("all('td:first-child, html').every((it) => it.scrollWidth <= it.clientWidth)")
+    assert report.locator("td:first-child, html").evaluate_all(NOTHING_OVERFLOWS)
     report.locator("#rows tr").nth(19).click()
     expect(report.locator("#stage")).to_be_in_viewport(ratio=0.95)
     for _ in range(19 if width > 760 else 0):
@@ -105,7 +137,11 @@ def test_reload_and_back_keep_the_place(report):
 
 def test_no_picture_stands_under_the_next_films_name(report):
     expect(report.locator("#detail img")).to_have_count(2)
-    assert report.evaluate("select(5), all('#detail img').length") == 0
+    report.route("**/*.jpg", lambda route: None)  # the next pictures never arrive
+    report.locator("#rows tr").nth(5).click()
+    expect(report.locator("#name")).to_contain_text(files(report)[5])
+    expect(report.locator("#stage")).to_have_text("Loading…")
+    assert not report.locator("#detail img").count()
 
 
 def test_print_has_every_row_and_the_bars(report):
@@ -114,3 +150,34 @@ def test_print_has_every_row_and_the_bars(report):
     expect(report.locator(".summary .bar i").first).to_have_css("print-color-adjust", "exact")
     report.emulate_media(media="screen")
     expect(report.locator("#rows tr")).to_have_count(20)
+
+
+def test_measurements_are_told_as_text(page, show_measurements):
+    angle = {"title": "Angle", "version": "2+ab", "readouts": [["", "3°"], [MARKUP, MARKUP]], "remark": MARKUP}
+    show_measurements(angle, {"title": MARKUP})
+    told = [it.split("\n") for it in page.locator(".measurement p").all_inner_texts()]
+    assert told == [["Angle", "3°", f"{MARKUP} {MARKUP}"], [MARKUP], [MARKUP]]
+    expect(page.get_by_title("Version")).to_have_attribute("title", "Version 2+ab")
+    assert page.is_hidden("#shapes-switch")
+
+
+def test_the_shapes_of_all_measurements_are_drawn_and_hidden_together(page, show_measurements):
+    line = shape("line", "axis", [150, 300, 250, 500], (0, 0), (255, 0), (255, 255))
+    closed = shape("caliper", MARKUP, [200, 500, 200, 500], (0, 0), (0, 0))
+    level = shape("caliper", "width", [120, 240, 280, 240], (0, 0), (255, 0))
+    show_measurements({"title": "Angle", "shapes": [line]}, {"title": "Gaps", "shapes": [closed, level]})
+    paths = page.locator("#stage .line, #stage .caliper")
+    boxes = paths.evaluate_all("(it) => it.map((path) => path.getBBox()).map((b) => [b.x, b.y, b.width, b.height])")
+    assert boxes == [pytest.approx(it, abs=0.5) for it in ([25, 25, 50, 50], [48.7, 75, 2.6, 0], [10, 8.7, 80, 2.6])]
+    assert paths.first.evaluate("(path) => path.getTotalLength()") == pytest.approx(100)  # it is not closed
+    expect(page.locator("#stage b")).to_have_text([MARKUP, "width"])
+    page.keyboard.press("j")
+    assert not any(it.is_visible() for it in page.locator("#stage path, #stage b").all())
+    page.get_by_label("Measurements (J)").check()
+    expect(paths.first).to_be_visible()
+
+
+def test_a_picture_without_a_place_on_the_film_gets_no_shapes(page, show_measurements):
+    line = shape("line", "", [150, 300, 250, 500], (0, 0), (255, 255))
+    show_measurements({"title": "Angle", "shapes": [line]}, crop_box=None)
+    assert not page.locator("#stage path").count()

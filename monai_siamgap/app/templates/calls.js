@@ -1,5 +1,10 @@
 // Asking the server, and telling the reader what came of it.
-async function call(path, body) {
+import { data, indexRow } from "data.js";
+import { $ } from "elements.js";
+
+let busy = false;
+
+export async function call(path, body) {
   const headers = { "Content-Type": "application/json", "X-Session": data.session };
   const answer = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
     throw new Error("The server does not answer. Start siamgap review again, and repeat this.");
@@ -9,14 +14,14 @@ async function call(path, body) {
   throw new Error(error ?? `The server refused this (${answer.status}); reload the page.`);
 }
 
-function say(text, failed = false) {
+export function say(text, failed = false) {
   Object.assign($("status"), { textContent: text, className: failed ? "failed" : "" });
 }
 
 // One action at a time. The page changes only once the server has answered, and gives then() the row concerned.
-async function act(path, body, then) {
-  if (act.busy) return say("That key was ignored, since the last one is still being saved.", true);
-  act.busy = true;
+export async function act(path, body, then) {
+  if (busy) return say("That key was ignored, since the last one is still being saved.", true);
+  busy = true;
   try {
     const rows = await (await call(path, body)).json();
     say("");
@@ -24,14 +29,14 @@ async function act(path, body, then) {
   } catch (error) {
     say(`Not done. ${error.message}`, true);
   } finally {
-    act.busy = false;
+    busy = false;
   }
 }
 
 function takeRow(fresh) {
-  const row = list.rows.find((it) => it.id === fresh.id);
+  const row = data.rows.find((it) => it.id === fresh.id);
   if (row) Object.assign(row, { blind: false, side_source: "", chosenSide: "" }, fresh);
-  else list.rows.splice(list.rows.findIndex((it) => it.id === fresh.drawn_on) + 1, 0, fresh);
+  else data.rows.splice(data.rows.findIndex((it) => it.id === fresh.drawn_on) + 1, 0, fresh);
   indexRow(row ?? fresh);
   return row ?? fresh;
 }

@@ -1,20 +1,28 @@
 // Drawing a box around a knee that the locator missed.
-const canDraw = (row) => Boolean(row.is_knee && (row.reason || row.drawn_on));
+import { act, say } from "calls.js";
+import { toggleFilm } from "detail.js";
+import { $, element } from "elements.js";
+import { current } from "list.js";
+import { goTo } from "queue.js";
+import { drag } from "stage.js";
+import { placed } from "viewer.js";
 
-function setDrawing(wanted) {
+export const canDraw = (row) => Boolean(row.is_knee && (row.reason || row.drawn_on));
+
+export function setDrawing(wanted) {
   $("stage").classList.toggle("drawing", wanted);
   document.querySelector("[data-key=b]").ariaPressed = wanted;
 }
 
-function toggleDrawing() {
+export function toggleDrawing() {
   if (!canDraw(current())) return;
   const wanted = !$("stage").classList.contains("drawing");
-  if (wanted && $("stage").dataset.state !== "film" && !$("film-view").hidden) $("film-view").click();
+  if (wanted && $("stage").dataset.state !== "film") toggleFilm();
   setDrawing(wanted);
-  say(wanted ? "Drag a square a little wider than the knee, with the joint space just below its middle." : "");
+  say(wanted ? "Drag a square a little wider than the knee, with the joint just below its middle." : "");
 }
 
-function dragBox(event) {
+export function dragBox(event) {
   const [row, sheet] = [current(), $("stage").querySelector(".sheet")];
   const { x, y, width, height } = sheet.getBoundingClientRect();
   const share = (length) => Math.max(0, Math.min(length, 1));

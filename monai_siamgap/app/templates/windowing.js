@@ -1,7 +1,12 @@
 // The window: level and contrast are relative to each picture's own, and stay from knee to knee. Inverting does not.
+import { $, all } from "elements.js";
+import { current } from "list.js";
+import { drag } from "stage.js";
+
 let invertedRow = null;
 
-function paint(canvas, inverted) {
+export function paint(canvas, row) {
+  const inverted = invertedRow === row;
   const setting = [$("level").value, $("contrast").value, inverted].join();
   if (canvas.setting === setting) return canvas;
   const [low, high] = canvas.window;
@@ -20,15 +25,15 @@ function paint(canvas, inverted) {
 }
 
 function repaint() {
-  for (const canvas of all("#detail canvas")) paint(canvas, invertedRow === current());
+  for (const canvas of all("#detail canvas")) paint(canvas, current());
 }
 
-function invert() {
+export function invert() {
   invertedRow = invertedRow === current() ? null : current();
   repaint();
 }
 
-function dragWindow(event) {
+export function dragWindow(event) {
   const [level, contrast] = [$("level").value - event.clientY / 3, $("contrast").value - event.clientX / 3];
   drag(event, (now) => {
     [$("level").value, $("contrast").value] = [level + now.clientY / 3, contrast + now.clientX / 3];

@@ -1,9 +1,19 @@
 // The panel of the chosen row.
-const panel = { id: null, wholeFilm: false };
+import { data } from "data.js";
+import { $, element, percent } from "elements.js";
+import { host } from "host.js";
+import { describeMeasurements } from "measurements.js";
+import { place } from "place.js";
+import { hasShapes } from "shapes.js";
+import { zoomBy } from "stage.js";
+import { showIn } from "viewer.js";
 
-function describe(row) {
-  if (panel.id !== row.id) {
-    Object.assign(panel, { id: row.id, wholeFilm: false });
+const SIDES = { R: "Right", L: "Left" };
+const panel = { row: null, wholeFilm: false };
+
+export function describe(row) {
+  if (panel.row !== row) {
+    Object.assign(panel, { row, wholeFilm: false });
     zoomBy(0);
   }
   const answer = row.blind ? "Your grade?" : row.grade == null ? "No grade" : `KL-${row.grade}, ${data.names[row.grade]}`;
@@ -21,7 +31,7 @@ function describe(row) {
   $("probabilities").replaceChildren(...known.map((grade) => bar(grade, row[`p_kl${grade}`])));
   const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
   $("questions").textContent = questions.filter(([, p]) => p != null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");
-  describeWidths(row);
+  describeMeasurements(row);
   showPictures(row);
   host.described(row);
 }
@@ -32,7 +42,7 @@ function showPictures(row) {
   $("viewer").hidden = !host.hasFilm(row);
   $("film-view").hidden = !host.hasKnee(row) || row.is_crop;
   $("map-switch").hidden = isFilm || !host.hasMap(row);
-  $("joint-switch").hidden = isFilm || !row.outline;
+  $("shapes-switch").hidden = isFilm || !hasShapes(row);
   $("legend").hidden = !isMap;
   $("inset-name").textContent = isFilm ? "The knee (F)" : "The whole film (F)";
   for (const id of ["stage", "inset"]) {
@@ -50,8 +60,11 @@ function bar(grade, p) {
   return element("div", "bar", label, element("div", "", fill), element("span", "", percent(p)));
 }
 
-$("film-view").onclick = () => {
+export function toggleFilm() {
+  if (!panel.row || $("film-view").hidden) return;
   panel.wholeFilm = !panel.wholeFilm;
   zoomBy(0);
-  showPictures(current());
-};
+  showPictures(panel.row);
+}
+
+$("film-view").onclick = toggleFilm;

@@ -1,23 +1,14 @@
 // Except in print, only one page of rows is in the document, so its size does not grow with the cohort.
+import { data, folder, plain, shortName } from "data.js";
+import { describe } from "detail.js";
+import { $, element, percent } from "elements.js";
+import { host } from "host.js";
+import { place, savePlace, showPlace } from "place.js";
+
 const PAGE = 20;
-const list = { rows: data.rows, shown: [], at: 0, folder: "", printing: false };
+export const list = { shown: [], at: 0, printing: false };
 const collator = new Intl.Collator("en", { numeric: true });
-const current = () => list.shown[list.at];
-const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-
-function indexRows() {
-  let folder = list.rows[0]?.file.match(/.*[/\\]/s)?.[0] ?? "";
-  for (const row of list.rows) while (!row.file.startsWith(folder)) folder = folder.replace(/[^/\\]*[/\\]$/, "");
-  list.folder = folder;
-  $("folder").textContent = folder && `In ${folder}`;
-  list.rows.forEach(indexRow);
-}
-
-function indexRow(row) {
-  row.plain = plain(row.file);
-  row.confidence = row[`p_kl${row.grade}`] ?? null;
-  row.note = row.reason ? row.label : row.unwritten?.length ? "incomplete" : row.second_look ? "second look" : "";
-}
+export const current = () => list.shown[list.at];
 
 function compare(one, other) {
   const [a, b] = [one[place.sort] ?? "", other[place.sort] ?? ""];
@@ -25,7 +16,7 @@ function compare(one, other) {
   return (place.down ? -1 : 1) * (typeof a === "string" ? collator.compare(a, b) : a - b);
 }
 
-function arrange() {
+export function arrange() {
   Object.assign(place, host.fixed);
   const wanted = plain(place.search).trim();
   const tests = [
@@ -34,14 +25,14 @@ function arrange() {
     (row) => !place.grade || (place.grade === "oa" ? row.grade >= 2 : String(row.grade) === place.grade),
     (row) => !place.side || (row.side || "none") === place.side,
   ];
-  list.shown = list.rows.filter((row) => tests.every((test) => test(row)));
+  list.shown = data.rows.filter((row) => tests.every((test) => test(row)));
   if (place.sort) list.shown.sort(compare);
   showPlace();
   const at = list.shown.findIndex((row) => row.id === place.row);
   select(at >= 0 ? at : (host.first?.() ?? 0));
 }
 
-function select(at, reveal = false) {
+export function select(at, reveal = false) {
   list.at = Math.max(0, Math.min(at, list.shown.length - 1));
   place.row = current()?.id ?? "";
   savePlace();
@@ -59,14 +50,14 @@ function drawList() {
   const page = list.shown.slice(start, list.printing ? undefined : start + PAGE);
   $("rows").replaceChildren();
   page.forEach((row, offset) => $("rows").append(line(row, start + offset)));
-  const filtered = list.shown.length < list.rows.length ? `, filtered from ${list.rows.length}` : "";
+  const filtered = list.shown.length < data.rows.length ? `, filtered from ${data.rows.length}` : "";
   $("range").textContent = page.length ? `${start + 1} to ${start + page.length} of ${list.shown.length}${filtered}` : "No rows";
   $("previous").disabled = start === 0;
   $("next").disabled = start + PAGE >= list.shown.length;
 }
 
 function line(row, at) {
-  const path = row.file.slice(list.folder.length);
+  const path = shortName(row);
   const cells = [
     [element("bdi", "", ...path.split(/(?<=[/\\])/).flatMap((part) => [part, element("wbr", "")]))],
     [row.side],
@@ -84,6 +75,7 @@ function setPrinting(printing) {
   drawList();
 }
 
+$("folder").textContent = folder && `In ${folder}`;
 $("previous").onclick = () => select(list.at - (list.at % PAGE) - PAGE);
 $("next").onclick = () => select(list.at - (list.at % PAGE) + PAGE);
 window.onbeforeprint = () => setPrinting(true);

@@ -1,4 +1,8 @@
 // The report's pictures lie in a folder beside it.
+import { data } from "data.js";
+import { $, loadImage } from "elements.js";
+import { start } from "page.js";
+
 start({
   defaults: { map: "1" },
   hasFilm: (row) => Boolean(row.size),
