@@ -103,6 +103,8 @@ class WinogradMode(TorchFunctionMode):
 
 
 def _gains(maps: torch.Tensor, weight: torch.Tensor) -> bool:
-    fits = maps.is_cpu and maps.dtype == torch.float32 and weight.shape[2:] == (3, 3)
+    """Convolutions that widen their maps, as EfficientNet's do, gain next to nothing."""
+    if torch.jit.is_tracing() or not maps.is_cpu or maps.dtype != torch.float32:
+        return False
     tiles = len(maps) * (maps.shape[2] // 4) * (maps.shape[3] // 4)
-    return fits and min(weight.shape[:2]) >= _MIN_CHANNELS and tiles >= _MIN_TILES
+    return weight.shape[1:] == (len(weight), 3, 3) and len(weight) >= _MIN_CHANNELS and tiles >= _MIN_TILES
