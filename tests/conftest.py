@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.datasets.phantoms import write_phantoms
+from monai_siamgap.demo import mean_knee, one_leg
 from tests.support import ROOT, SIAMGAP, needs, train
 
 os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # its idle workers take a minute to start
@@ -23,13 +25,41 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def crops(data):
+def crops(tmp_path_factory):
+    """Two averaged knees of each grade, in grade folders. They have made-up names like the OAI's, with true sides."""
+    folder, paths = tmp_path_factory.mktemp("crops"), []
+    for index, name in enumerate(("1L", "1R", "2L", "2R", "3R", "4R", "4L", "5L", "6R", "7R")):
+        grade, variant = divmod(index, 2)
+        paths.append(folder / f"{grade}/900000{name}.webp")
+        paths[-1].parent.mkdir(exist_ok=True)
+        Image.fromarray(mean_knee(grade, variant, name[-1])).save(paths[-1], lossless=True)
+    return paths
+
+
+@pytest.fixture(scope="session")
+def whole_film(tmp_path_factory):
+    """A left leg of 500 × 1200 pixels around an averaged knee, alone in its folder."""
+    path = tmp_path_factory.mktemp("film") / "leg.png"
+    Image.fromarray(one_leg(mean_knee(0))).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def no_knee(tmp_path_factory):
+    """A picture of 420 × 512 pixels that shows only the shaft of a bone."""
+    path = tmp_path_factory.mktemp("shaft") / "shaft.jpg"
+    Image.fromarray(one_leg(mean_knee(0))[-500:]).resize((420, 512)).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def real_crops(data):
     """Two real validation crops of each grade."""
     return [path for grade in range(5) for path in sorted((data / f"oai-crops/val/{grade}").iterdir())[:2]]
 
 
 @pytest.fixture(scope="session")
-def whole_film(data):
+def real_film(data):
     return sorted((data / "whole-films").iterdir())[1]
 
 
@@ -67,14 +97,22 @@ def demo(tmp_path_factory):
     return folder / "siamgap-demo", done.stdout
 
 
-@pytest.fixture(scope="session")
-def release_0_1(tmp_path_factory):
-    """The source and bundle of release 0.1.0. Run it with this folder as PYTHONPATH, from outside the checkout."""
+def unpack_release(commit, folder):
+    """The source and bundle of a release. Run it with this folder as PYTHONPATH, from outside the checkout."""
     git = needs(shutil.which("git"), "git")
-    archive = subprocess.run([git, "archive", "40a7452", "monai_siamgap", "bundle"], cwd=ROOT, capture_output=True)
-    folder = tmp_path_factory.mktemp("release-0.1")
+    archive = subprocess.run([git, "archive", commit, "monai_siamgap", "bundle"], cwd=ROOT, capture_output=True)
     subprocess.run(["tar", "-x"], input=needs(archive.stdout, "the repository's history"), cwd=folder, check=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def release_0_1(tmp_path_factory):
+    return unpack_release("40a7452", tmp_path_factory.mktemp("release-0.1"))
+
+
+@pytest.fixture(scope="session")
+def release_0_2(tmp_path_factory):
+    return unpack_release("0694196", tmp_path_factory.mktemp("release-0.2"))
 
 
 @pytest.fixture

@@ -27,11 +27,11 @@ def row_of(session, name):
 
 
 @pytest.fixture(scope="package")
-def graded(grader, data, crops, whole_film, tmp_path_factory):
+def graded(grader, crops, whole_film, no_knee, tmp_path_factory):
     """Nine knees, of which one was not found, and a file that cannot be read."""
     films = tmp_path_factory.mktemp("review") / "films"
     save(dicom(two_knees(whole_film).astype(np.uint16) * 16), films / "both.dcm")
-    shutil.copy(min((data / "views/other-parts").iterdir()), films / "chest.jpg")
+    shutil.copy(no_knee, films / "chest.jpg")
     for number, crop in enumerate(crops[::2]):
         Image.open(crop).save(films / f"crop{number}.png")
     Image.fromarray(np.rot90(grey(whole_film))).save(films / "turned.png")

@@ -1,14 +1,19 @@
+import imagecodecs
 import numpy as np
+import pydicom
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
+from scipy.stats import binomtest
 from sklearn.datasets import load_sample_images
 
+from monai_siamgap.demo import mean_knee, one_leg, two_legs
 from monai_siamgap.records.boxes import Box
 from scripts.measure_locator import Survey
 from tests.radiographs.formats import FORMATS
 from tests.support import dicom, grey, probabilities, rows_by, save, two_knees
 
-JPEG_98_LARGEST = 0.152  # as the model card gives it
+LOSSY = [name for name in FORMATS if "lossy" in name]
+JPEG_98_MEDIAN = 0.0105  # the model card gives 0.010 for all 826 validation knees, to three places
 
 
 def graded(grader, pixels, tmp_path):
@@ -20,6 +25,13 @@ def box_of(row):
     return Box(*(row[edge] for edge in Box._fields))
 
 
+def decoded(path):
+    """A JPEG file's pixels, or those of a JPEG in a DICOM file, without the package's reader."""
+    if path.suffix == ".jpg":
+        return grey(path)
+    return imagecodecs.jpeg8_decode(next(pydicom.encaps.generate_frames(pydicom.dcmread(path).PixelData)))
+
+
 @pytest.mark.parametrize("kind", ["crop", "film"])
 @pytest.mark.slow
 def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops, whole_film, tmp_path, kind):
@@ -27,10 +39,29 @@ def test_one_knee_gets_the_same_probabilities_however_it_is_saved(grader, crops,
     expected = probabilities(graded(grader, pixels, tmp_path))
     for changed in (pixels[:, ::-1], 255 - pixels):
         assert probabilities(graded(grader, changed, tmp_path)) == pytest.approx(expected, abs=0.005)
-    for name, write in FORMATS.items():
-        write(pixels, tmp_path / name)
-        limit = JPEG_98_LARGEST if "lossy" in name else 0.02 if "rounded" in name else 0.001
+    for name in sorted(FORMATS.keys() - LOSSY):
+        FORMATS[name](pixels, tmp_path / name)
+        limit = 0.02 if "rounded" in name else 0.001
         assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=limit), name
+
+
+@pytest.mark.parametrize("name", LOSSY)
+def test_a_lossy_file_is_graded_as_its_decoded_pixels_are(grader, crops, whole_film, tmp_path, name):
+    for pixels in map(grey, (crops[4], whole_film)):
+        FORMATS[name](pixels, tmp_path / name)
+        expected = probabilities(graded(grader, decoded(tmp_path / name), tmp_path))
+        assert probabilities(rows_by(grader, tmp_path / name)) == pytest.approx(expected, abs=0.001)
+
+
+@pytest.mark.slow
+def test_jpeg_moves_real_knees_no_more_than_the_model_card_says(grader, data, tmp_path):
+    """A sign test of the card's median, on every eighth of the knees that it was measured on."""
+    originals = sorted(data.glob("oai-crops/val/*/*"))[::8]
+    copies = [tmp_path / f"{path.stem}.jpg" for path in originals]
+    for original, copy in zip(originals, copies, strict=True):
+        Image.open(original).convert("L").save(copy, quality=98)
+    moves = np.abs(probabilities(rows_by(grader, *copies)) - probabilities(rows_by(grader, *originals))).max(1)
+    assert binomtest(int((moves > JPEG_98_MEDIAN).sum()), len(moves), alternative="greater").pvalue > 0.01
 
 
 def test_a_ready_made_crop_is_graded_as_it_is(grader, crops):
@@ -68,9 +99,9 @@ def test_beside_a_replaced_knee_the_other_is_graded(grader, data, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def pair(data):
+def pair():
     """Both knees of a patient, the right one at image left."""
-    return grey(ImageOps.scale(Image.open(sorted(data.glob("views/frontal-two-knees/*"))[2]), 2))
+    return two_legs(mean_knee(1, side="R"), mean_knee(2))
 
 
 def outcomes(grader, path):
@@ -153,9 +184,9 @@ def test_a_covered_knee_keeps_its_row(grader, pair, tmp_path):
     assert outcomes(grader, save(dicom(covered, Laterality="R"), tmp_path / "film")) == [("", "second_knee"), ("L", "")]
 
 
-def test_a_joint_without_its_femur_is_cut_off(grader, whole_film, tmp_path):
+def test_a_joint_without_its_femur_is_cut_off(grader, tmp_path):
     codes = []
-    for film in map(grey, sorted(whole_film.parent.iterdir())[25:28]):
+    for film in (one_leg(mean_knee(grade)) for grade in (0, 2, 4)):
         box = box_of(*graded(grader, film, tmp_path))
         codes += [row["reason_code"] for row in graded(grader, film[round(box.y0 + 0.44 * box.height) :], tmp_path)]
     assert "cut_off" in codes and all(codes)
