@@ -11,9 +11,9 @@ from torch import nn
 
 from monai_siamgap import Bundle
 from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, SCOUT_WINDOW, LocatorNets
+from monai_siamgap.anatomy.margin_net import MarginNet, joint_windows
 from monai_siamgap.compute.graphs import STORED, export, stored_path
 from monai_siamgap.compute.winograd_layers import with_winograd
-from monai_siamgap.measurements.margin_net import MarginNet, joint_windows
 from monai_siamgap.networks.weights import fold_batch_norm
 from monai_siamgap.transforms.polarity import PolarityNet, sketch
 

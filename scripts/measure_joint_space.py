@@ -12,9 +12,9 @@ from pydicom.uid import DigitalXRayImageStorageForPresentation
 from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
+from monai_siamgap.anatomy.findings import Finding
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.inference.finding import Finding
 from monai_siamgap.measurements.joint_space import JointSpace
 from monai_siamgap.outputs.drawing import contact_sheet
 from monai_siamgap.stats.intervals import interval

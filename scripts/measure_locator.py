@@ -12,7 +12,7 @@ from scipy.stats import binomtest, bootstrap
 from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
-from monai_siamgap.inference.finding import FilmResult
+from monai_siamgap.anatomy.findings import FilmResult
 from monai_siamgap.outputs.drawing import contact_sheet, show_film
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.stats.intervals import interval

@@ -11,9 +11,9 @@ import csv
 from pathlib import Path
 
 import numpy as np
+from monai_siamgap.inference.finding import second_look
 
 from monai_siamgap.grades import KL_GRADES, parse_grade
-from monai_siamgap.inference.finding import second_look
 
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 

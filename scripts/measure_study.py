@@ -9,8 +9,8 @@ import pandas as pd
 from monai_siamgap.calibration.duplicates import related_groups
 from monai_siamgap.calibration.site_map import Trial, apply_map, fit_map
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.stats.agreement import confusion, kappa
 from monai_siamgap.stats.prevalence import Sample
-from monai_siamgap.study.agreement import confusion, kappa
 from monai_siamgap.study.knee_table import BY_GRADE, knee_table
 from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.summarizing import sample_of

@@ -7,7 +7,7 @@ import timeit
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from monai_siamgap.cli import SOME_REFUSED
+from monai_siamgap.commands import SOME_REFUSED
 
 SIAMGAP = Path(sys.executable).with_name("siamgap")
 

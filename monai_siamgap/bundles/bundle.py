@@ -132,8 +132,8 @@ class Bundle:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, folder / name)
         if self.format < FORMAT:
-            for name in (path.name for path in self.configs.glob("*.yaml")):
-                write_config(folder / "configs" / name, self.config(name), f"Converted from format {self.format}")
+            for it in self.configs.glob("*.yaml"):
+                write_config(folder / "configs" / it.name, self.config(it.name), f"Converted from format {self.format}")
             write_json(folder / "configs" / "metadata.json", self.metadata)
 
     def build(self, name: str) -> Any:

@@ -112,7 +112,7 @@ def merge(shards: Sequence[File], output: File) -> Summary:
 
 def _grade_all(grader: Grader, results: ResultsFolder, waiting: list[str], total: int) -> None:
     """A file that meets a fault gets no row, so the next run tries it again. The other files go on."""
-    faults = []
+    faults: list[Exception] = []
     # No worker may write once the folder is unlocked.
     with closing(in_order(partial(_grade, grader, results), in_batches(waiting))) as batches:
         outcomes = chain.from_iterable(batches)
@@ -134,7 +134,7 @@ def _grade(grader: Grader, results: ResultsFolder, files: list[File]) -> list[Fi
     except UserError:  # the bundle's, which every file would meet
         raise
     except Exception as error:
-        if len(files) > 1:
+        if len(files) > 1:  # only the file that meets the fault should wait
             return [outcome for file in files for outcome in _grade(grader, results, [file])]
         cause = f": {error}" if is_machine_fault(error) else ""  # any other text could name the patient
         logger.error("%s has no row yet, since work on it failed with %s%s", files[0], type(error).__name__, cause)

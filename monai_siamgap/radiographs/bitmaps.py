@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.damage import DAMAGED, decoding
@@ -32,7 +32,7 @@ def read_picture(stream: BinaryIO) -> Radiograph:
     return Radiograph(to_grey(pixels))
 
 
-def _open(stream: BinaryIO) -> Image.Image:
+def _open(stream: BinaryIO) -> ImageFile.ImageFile:
     try:
         return Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000"))
     except UnidentifiedImageError as error:

@@ -192,5 +192,5 @@ def _fits_picture(film: FilmRecord, path: Path, folder: Path) -> bool:
     inner = box.part(0.1, 0.1, 0.9, 0.9).scaled(then.width / now.width, then.height / now.height)
     if inner.share_in(Box(0, 0, *then.size)) < 1:
         return False
-    knees = [np.ravel(it.resize((32, 32), Image.Resampling.BOX, inner)) for it in (then, now.resize(then.size))]
-    return bool(abs(np.corrcoef(knees)[0, 1]) > 0.98)
+    knees = [np.asarray(it.resize((32, 32), Image.Resampling.BOX, inner)) for it in (then, now.resize(then.size))]
+    return bool(abs(np.corrcoef(np.reshape(knees, (2, -1)))[0, 1]) > 0.98)

@@ -13,8 +13,8 @@ import torch
 from pydicom import uid
 
 from monai_siamgap import Bundle, Grader, predict
+from monai_siamgap.anatomy.outliner import Outliner
 from monai_siamgap.compute.parallel import cores
-from monai_siamgap.measurements.outliner import Outliner
 from scripts.benchmark.inputs import CROPS, FILMS, Inputs
 from scripts.timing import SIAMGAP, race, run, seconds
 

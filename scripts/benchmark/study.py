@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from monai_siamgap.inference.finding import COLUMNS
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
@@ -13,7 +14,6 @@ from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittle
 from monai_siamgap import Bundle
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.inference.finding import COLUMNS
 from monai_siamgap.measurements.joint_space import JSW_COLUMNS
 from monai_siamgap.radiographs.film_tags import journal_note
 from monai_siamgap.results.identity import key_of, stamp_of

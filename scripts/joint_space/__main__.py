@@ -8,16 +8,17 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from monai.transforms import Compose
+from monai_siamgap.measurements.margin_net import COLUMNS
 from tqdm import trange
 
 from monai_siamgap import Bundle
+from monai_siamgap.anatomy.margin_net import ROWS, MarginNet, joint_windows
+from monai_siamgap.anatomy.margins import CENTRES, Margins
+from monai_siamgap.anatomy.outliner import Outliner
 from monai_siamgap.compute.devices import cpu_has_bfloat16, keep_freed_memory
 from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.files import atomic
-from monai_siamgap.measurements.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
-from monai_siamgap.measurements.margins import CENTRES, Margins
-from monai_siamgap.measurements.outliner import Outliner
 from monai_siamgap.training.optimization import warm_up_and_decay
 from monai_siamgap.transforms import CROP_SIZE, LoadCropd, StandardizeCropd
 from scripts.joint_space.labels import agreed, distance

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from tqdm import trange
 
-from monai_siamgap.measurements.margins import Margins
+from monai_siamgap.anatomy.margins import Margins
 from scripts.joint_space.variations import Move
 
 Tracer = Callable[[np.ndarray], list[Margins]]

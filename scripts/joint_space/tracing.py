@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from scipy import ndimage
 
-from monai_siamgap.measurements.margins import CENTRES, Margins
+from monai_siamgap.anatomy.margins import CENTRES, Margins
 
 _TOP, _BOTTOM = 88, 232
 _X = np.arange(21, 280, 2)

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import expit
 
-from monai_siamgap.measurements.margins import CENTRES, Margins
+from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.transforms import CROP_SIZE
 
 _SIZE = (CROP_SIZE, CROP_SIZE)

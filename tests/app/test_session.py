@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from monai_siamgap.app.cases import Case
 from PIL import Image
 from scipy.stats import chisquare
 
 from monai_siamgap import UserError, predict
-from monai_siamgap.app.cases import Case, draw_sample
+from monai_siamgap.app.items import draw_sample
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.labels.readings import read_readings
 from monai_siamgap.records.boxes import Box

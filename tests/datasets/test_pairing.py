@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from monai_siamgap import UserError
+from monai_siamgap.anatomy.findings import FilmResult, Finding
 from monai_siamgap.datasets import LabelledDataset, preparation
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import FilmResult, Finding
 from tests.support import dicom, read_rows, save
 
 EARLY, LATE = {"StudyDate": "20190301"}, {"StudyDate": "20240229"}

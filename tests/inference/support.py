@@ -1,10 +1,10 @@
 import numpy as np
 
+from monai_siamgap.anatomy.findings import FilmResult, Finding
+from monai_siamgap.anatomy.margins import CENTRES, Margins
+from monai_siamgap.anatomy.outliner import Outline
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.inference.finding import FilmResult, Finding
 from monai_siamgap.measurements.joint_space import JointSpace
-from monai_siamgap.measurements.margins import CENTRES, Margins
-from monai_siamgap.measurements.outliner import Outline
 from monai_siamgap.radiographs import read_radiograph
 from tests.support import save
 

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import requests
 import torch
+from monai_siamgap.inference.finding import lead
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader
-from monai_siamgap.inference.finding import lead
-from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.measurements.joint_space import JSW_COLUMNS, REMARKS
 from monai_siamgap.outputs.drawing import film_joint_space
-from monai_siamgap.outputs.width_remarks import REMARKS
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
 pytestmark = pytest.mark.slow

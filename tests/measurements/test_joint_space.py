@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import ndimage
 
 from monai_siamgap import Bundle, Grader
+from monai_siamgap.anatomy.outliner import Outliner
 from monai_siamgap.measurements.joint_space import JSW_COLUMNS
-from monai_siamgap.measurements.outliner import Outliner
 from scripts.measure_joint_space import against_experts, phantom_widths
 from tests.support import ROOT, dicom, grey, rows_by, save, two_knees
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.measurements.joint_space import JointSpace
-from monai_siamgap.measurements.margins import CENTRES, Margins
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.radiograph import Spacing
 from monai_siamgap.records.boxes import Box

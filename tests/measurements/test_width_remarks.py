@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from monai_siamgap.outputs.width_remarks import remarks
 
-from monai_siamgap.outputs.width_remarks import REMARKS, remarks, spacing_source
+from monai_siamgap.measurements.joint_space import REMARKS
+from monai_siamgap.radiographs.tags import spacing_source
 from tests.inference.support import planted_reading
 from tests.support import dicom
 

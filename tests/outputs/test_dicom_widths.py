@@ -6,7 +6,7 @@ import pydicom
 import pytest
 
 from monai_siamgap import predict
-from monai_siamgap.outputs.width_remarks import REMARKS
+from monai_siamgap.measurements.joint_space import REMARKS
 from tests.inference.support import with_planted_outlines
 from tests.support import dicom, dicom_errors, grey, read_rows, save
 

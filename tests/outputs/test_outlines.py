@@ -3,16 +3,16 @@
 import json
 
 import numpy as np
+from monai_siamgap.outputs.outlines import outline_note
+from monai_siamgap.results.format_1 import upgrade_entry
 from PIL import Image
 
 from monai_siamgap import predict
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.measurements.joint_space import JSW_COLUMNS
 from monai_siamgap.outputs.drawing import film_joint_space
-from monai_siamgap.outputs.outlines import outline_note
 from monai_siamgap.prediction.predicting import merge
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.results.format_1 import upgrade_entry
 from monai_siamgap.results.journal import read_journal
 from monai_siamgap.results.layout import JOURNAL
 from monai_siamgap.study.summarizing import summarize

@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
+from monai_siamgap.inference.finding import second_look
 from PIL import Image, ImageDraw
 
 from monai_siamgap import Grader, predict
-from monai_siamgap.inference.finding import second_look
 from monai_siamgap.results.pictures import silhouette
 from tests.inference.support import with_a_missing_knee
 from tests.support import dicom, grey, save

@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from monai_siamgap.results.format_1 import upgrade_entry
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, predict
 from monai_siamgap.prediction.predicting import merge
-from monai_siamgap.results.format_1 import _CODES, upgrade_entry
 from monai_siamgap.results.identity import key_of
 from monai_siamgap.results.journal import read_journal
 from monai_siamgap.results.layout import JOURNAL
+from monai_siamgap.results.migration import _CODES
 from tests.inference.support import snapshot
 from tests.support import read_rows
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
+from monai_siamgap.stats.agreement import compare_grades
 from monai_siamgap.stats.prevalence import Sample
-from monai_siamgap.study.agreement import compare_grades
 from tests.study.made_up import site
 
 

@@ -3,10 +3,10 @@
 import json
 
 import numpy as np
+from monai_siamgap.inference.finding import COLUMNS
 
 from monai_siamgap import Bundle
 from monai_siamgap.grades import PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.inference.finding import COLUMNS
 from monai_siamgap.labels.readings import ReaderGrade, add_reading
 from monai_siamgap.radiographs.film_tags import film_tags, journal_note
 from monai_siamgap.results.identity import content_of, key_of

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from monai_siamgap.study.widths import WIDTH_COLUMNS
 from scipy import stats
 
+from monai_siamgap.stats.intervals import clustered_mean
 from monai_siamgap.study.summarizing import summarize
-from monai_siamgap.study.widths import WIDTH_COLUMNS, clustered_mean
 from tests.study.made_up import MadeUp, knee
 from tests.support import read_rows
 
