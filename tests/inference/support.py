@@ -1,24 +1,28 @@
+from dataclasses import replace
+
 import numpy as np
 
-from monai_siamgap.anatomy.findings import FilmResult, Finding
+from monai_siamgap.anatomy import FilmResult, Finding
 from monai_siamgap.anatomy.margins import CENTRES, Margins
-from monai_siamgap.anatomy.outliner import Outline
+from monai_siamgap.anatomy.outliner import Outline, Outliner
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.measurements.joint_space import JointSpace
+from monai_siamgap.measurements import JointSpaceWidth
+from monai_siamgap.measurements.base import Measurements
+from monai_siamgap.measurements.joint_space import widths_of
 from monai_siamgap.radiographs import read_radiograph
+from monai_siamgap.records.knees import SideSource
+from monai_siamgap.release import INSTALLED
 from tests.support import save
 
 
 def with_a_missing_knee(grader, monkeypatch):
     """Have a grader give each film a refused right knee without a box, before its other findings."""
     read = grader.read
+    missing = Finding(side="R", side_source=SideSource.TAG).refused(Refusal(ReasonCode.SECOND_KNEE, "it was not found"))
 
     def read_more(*arguments, **options):
         for it in read(*arguments, **options):
-            missing = Finding(
-                it.findings[0].file, Refusal(ReasonCode.SECOND_KNEE, "it was not found"), "R", "DICOM tag"
-            )
-            yield FilmResult(it.path, it.film, [missing, *it.findings])
+            yield replace(it, findings=[missing, *it.findings])
 
     monkeypatch.setattr(grader, "read", read_more)
     return grader
@@ -35,13 +39,19 @@ def planted_margins(gaps=(16, 8)):
 
 def with_planted_outlines(grader, monkeypatch, gaps=(16, 8), doubt=0):
     """Have a grader find :func:`planted_margins` in every knee, whatever its weights."""
-    monkeypatch.setattr(grader, "_outliner", lambda crops: [Outline(planted_margins(gaps), doubt, doubt)] * len(crops))
+    outline = Outline(planted_margins(gaps), doubt, doubt)
+    monkeypatch.setattr(Outliner, "__call__", lambda _, crops: [outline] * len(crops))
     return grader
 
 
+class PlantedWidth(JointSpaceWidth):
+    def __call__(self, knee, film):
+        return widths_of(planted_margins(), knee, film)
+
+
 def planted_reading(dataset, folder, box=None, fibula="right"):
-    """The reading of a DICOM film with one graded knee, which has :func:`planted_margins`. No network runs."""
+    """The result of a DICOM film with one graded knee, which has :func:`planted_margins`. No network runs."""
     film = read_radiograph(path := save(dataset, folder / "planted.dcm"))
-    measured = JointSpace.measure(planted_margins(), film, box := box or film.frame, fibula)
-    finding = Finding(str(path), probabilities=dict.fromkeys(range(5), 0.2), box=box, measured=measured)
-    return FilmResult(path, film, [finding])
+    box, measure = box or film.frame, Measurements([PlantedWidth(bundle=str(INSTALLED))])
+    knee = Finding(box=box.within(film.frame).rounded(), whole_box=box, crop_box=box, fibula=fibula)
+    return FilmResult(path, str(path), film, [measure(knee.graded(range(5), [0.2] * 5), film)], measure.infos)
