@@ -13,7 +13,6 @@ _UNUSED_BY_MONAI = (
         "pandas",
         "sklearn",
         "itk",
-        "nibabel",
         "requests",
         "huggingface_hub",
         "gdown",

@@ -1,4 +1,4 @@
-"""Knees as the rows of ``predictions.csv``, which every route answers with."""
+"""Knees as the rows of ``predictions.csv``, which every route answers with; and the columns of both tables."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,6 +17,20 @@ KNEE_COLUMNS = {
     "second_look": "long",
 }
 """The columns before those of the measurements, with their types by MLflow's names."""
+
+STUDY_COLUMNS = (
+    *("patient", "side", "date", "visit", "status", "grade", "p_oa", "grade_change", "incident_oa"),
+    *("grade_source", "model_grade", "model_grade_change", "reader_grade", "readers", "sampled", "discordant"),
+    *(f"p_kl{grade}" for grade in KL_GRADES),
+    *("visit_label", "films", "reason_code", "patient_source", "side_source", "file"),
+)
+"""The same for a study's ``knees.csv``."""
+
+
+def study_columns(info: MeasurementInfo) -> list[str]:
+    """A measurement's columns in ``knees.csv``: its values, their changes, what only a study shows, and its version."""
+    columns = [it.name for it in info.shown_columns] + [f"{it.name}_change" for it in info.followed_columns]
+    return [*columns, *(it.name for it in info.columns if it.shown == "study"), f"{info.name}_version"]
 
 
 def table_columns(measurements: Iterable[MeasurementInfo]) -> dict[str, str]:

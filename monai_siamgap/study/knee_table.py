@@ -7,17 +7,10 @@ from typing import Any
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.records.measurements import MeasurementResult
+from monai_siamgap.records.rows import STUDY_COLUMNS, study_columns
 from monai_siamgap.study.changes import GradeChange, MeasuredChange, courses, grade_changes, measured_changes
 from monai_siamgap.study.knee_visits import KneeVisit, knee_visits
 from monai_siamgap.study.loading import Study
-
-COLUMNS = (
-    *("patient", "side", "date", "visit", "status", "grade", "p_oa", "grade_change", "incident_oa"),
-    *("grade_source", "model_grade", "model_grade_change", "reader_grade", "readers", "sampled", "discordant"),
-    *(f"p_kl{grade}" for grade in KL_GRADES),
-    *("visit_label", "films", "reason_code", "patient_source", "side_source", "file"),
-)
-"""Those before the measurements' own."""
 
 _NO_GRADE_CHANGE, _NO_MEASURED_CHANGE, _NOT_MEASURED = GradeChange(), MeasuredChange(), MeasurementResult()
 
@@ -39,19 +32,15 @@ class KneeTable:
 
     @property
     def columns(self) -> list[str]:
-        """Each measurement has its values, their changes, what only a study shows, and its version."""
-        columns = list(COLUMNS)
-        for info in self.measurements:
-            columns += [it.name for it in info.shown_columns] + [f"{it.name}_change" for it in info.followed_columns]
-            columns += [it.name for it in info.columns if it.shown == "study"] + [f"{info.name}_version"]
-        return columns
+        """The header."""
+        return [*STUDY_COLUMNS, *(name for info in self.measurements for name in study_columns(info))]
 
     def rows(self) -> Iterator[list[Any]]:
         """The cells of ``columns``, with None for what is not known."""
         columns, of_grade = self.columns, _by_visit(self.grade_changes)
         of_measurement = {name: _by_visit(changes) for name, changes in self.measured_changes.items()}
         for visit in self.visits:
-            cells = dict(zip(COLUMNS, _cells(visit, of_grade.get(visit, _NO_GRADE_CHANGE)), strict=True))
+            cells = dict(zip(STUDY_COLUMNS, _cells(visit, of_grade.get(visit, _NO_GRADE_CHANGE)), strict=True))
             for name, changes in of_measurement.items():
                 result = visit.answer.measurements.get(name, _NOT_MEASURED)
                 cells |= {**result.values, f"{name}_version": result.version}
