@@ -11,9 +11,9 @@ import csv
 from pathlib import Path
 
 import numpy as np
-from monai_siamgap.inference.finding import second_look
 
 from monai_siamgap.grades import KL_GRADES, parse_grade
+from monai_siamgap.records.knees import KneeRecord
 
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 
@@ -44,8 +44,7 @@ def measure(folder: Path) -> None:
         print(f"| {name} | {risk.mean():.3f} |", " | ".join(cells), "|")
     kinds = {"any": wrong, "over one grade": np.abs(grade - truth) > 1, "about OA": (grade >= 2) != (truth >= 2)}
     rules = {
-        "second_look": np.array([second_look({"grade": g, f"p_kl{g}": it[g]}) for g, it in zip(grade, p, strict=True)])
-        == 1,
+        "second_look": np.array([KneeRecord().graded(KL_GRADES, it).second_look for it in p]),
         "release 0.1.0": doubts(p)["gap between the two likeliest grades"] > -0.2,
     }
     print()

@@ -9,20 +9,21 @@ import pandas as pd
 from monai_siamgap.calibration.duplicates import related_groups
 from monai_siamgap.calibration.site_map import Trial, apply_map, fit_map
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.stats.agreement import confusion, kappa
 from monai_siamgap.stats.prevalence import Sample
-from monai_siamgap.study.knee_table import BY_GRADE, knee_table
+from monai_siamgap.study.knee_visits import KneeVisit, knee_visits
 from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.summarizing import sample_of
 
 
-def measure_calibration(table: pd.DataFrame, results: Path, read: int, draws: int) -> None:
+def measure_calibration(visits: list[KneeVisit], results: ResultsFolder, read: int, draws: int) -> None:
     """Calibrate on some random knees, and score the knees that are related to none of them."""
-    table = table[table.is_graded & table.reader_grade.notna()]
-    groups, random = related_groups(list(table.observation), results)[0], np.random.default_rng(0)
-    probabilities, grades, rows = table[BY_GRADE].to_numpy(float), table.reader_grade.to_numpy(int), []
+    visits = [it for it in visits if it.is_graded and it.reader_grade is not None]
+    groups, random = related_groups([it.knee for it in visits], results)[0], np.random.default_rng(0)
+    probabilities, grades, rows = sample_of(visits).probabilities, np.array([it.reader_grade for it in visits]), []
     for _ in range(draws):
-        drawn = random.choice(len(table), read, replace=False)
+        drawn = random.choice(len(visits), read, replace=False)
         others = ~np.isin(groups, groups[drawn])
         before, truth = probabilities[others], grades[others]
         is_applied = Trial.of(probabilities[drawn], grades[drawn], groups[drawn]).has_gain
@@ -31,13 +32,13 @@ def measure_calibration(table: pd.DataFrame, results: Path, read: int, draws: in
         for name, it in (("before", before), ("after", after)):
             row |= {f"kappa {name}": kappa(confusion(truth, it.argmax(1))), f"p_oa {name}": it[:, 2:].sum(1).mean()}
         rows.append(row | {"gain": row["kappa after"] - row["kappa before"], "0.75 up": row["kappa after"] >= 0.75})
-    print(f"\nCalibration on {read} of {len(table)} knees in {len(set(groups))} groups, {draws} draws")
+    print(f"\nCalibration on {read} of {len(visits)} knees in {len(set(groups))} groups, {draws} draws")
     print(pd.DataFrame(rows).astype(float).describe(percentiles=[0.05, 0.95]).T.round(3).iloc[:, 1:].to_string())
 
 
-def measure_coverage(table: pd.DataFrame, read: int, patients: int, draws: int) -> None:
+def measure_coverage(visits: list[KneeVisit], read: int, patients: int, draws: int) -> None:
     """Draw cohorts from the patients with replacement, read some knees of each, and compare with all readings."""
-    whole, random = sample_of(table[table.random_grade.notna()]), np.random.default_rng(0)
+    whole, random = sample_of([it for it in visits if it.random_grade is not None]), np.random.default_rng(0)
     truth = np.array([(whole.grades >= 2).mean(), *((whole.grades == grade).mean() for grade in KL_GRADES)])
     members = [np.flatnonzero(whole.patients == it) for it in np.unique(whole.patients)]
     found = []
@@ -63,12 +64,12 @@ def main() -> None:
     parser.add_argument("--read", type=int, nargs="+", default=[100], help="the knees read in each draw")
     parser.add_argument("--draws", type=int, help="default: 100 for calibration, 1000 for coverage")
     options = parser.parse_args()
-    table = knee_table(open_study(options.folder, options.labels))[0]
+    visits = knee_visits(study := open_study(options.folder, options.labels))
     for read in options.read:
         if options.what == "calibration":
-            measure_calibration(table, options.folder, read, options.draws or 100)
+            measure_calibration(visits, study.results, read, options.draws or 100)
         else:
-            measure_coverage(table, read, 1000, options.draws or 1000)
+            measure_coverage(visits, read, 1000, options.draws or 1000)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,11 @@ A key press is timed from the browser's event to the first frame after the next 
 saving the reading.
 """
 
-import json
 import shutil
 import statistics
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -17,8 +17,7 @@ from monai_siamgap import predict
 from monai_siamgap.app.server import listen, server_of
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.outputs.report import write_report
-from monai_siamgap.results.journal import Results, read_journal
-from monai_siamgap.results.layout import JOURNAL
+from monai_siamgap.results.folder import ResultsFolder
 from scripts.benchmark.inputs import Inputs
 
 STOPWATCH = """() => {
@@ -55,12 +54,11 @@ def time_keys(page: Page, folder: Path, knees: int, pause: float) -> None:
 
 
 def time_report(page: Page, folder: Path, rows: int) -> None:
-    request, entry, *_ = read_journal(folder)
-    entries = (
-        entry | {"key": f"{at:016x}", "rows": [entry["rows"][0] | {"file": f"knee {at}.png"}]} for at in range(rows)
-    )
-    (folder / JOURNAL).write_text("".join(json.dumps(line) + "\n" for line in (request, *entries)))
-    report = write_report(Results(folder, request))
+    with ResultsFolder.writing(folder, ResultsFolder(folder).request) as results:
+        film = results.films()[0]
+        films = [replace(film, key=f"{at:016x}", file=f"knee {at}.png", knees=film.knees[:1]) for at in range(rows)]
+        results.keep_only(films)
+        report = write_report(results, films)
     began = time.perf_counter()
     page.goto(report.as_uri())
     opened = time.perf_counter()

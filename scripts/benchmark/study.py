@@ -1,23 +1,24 @@
 """The commands around grading: prepare, evaluating and cohort. Each time is of the whole command."""
 
-import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from monai_siamgap.inference.finding import COLUMNS
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
 
-from monai_siamgap import Bundle
+from monai_siamgap import Bundle, Grader
 from monai_siamgap.files import write_csv
-from monai_siamgap.grades import KL_GRADES, PROBABILITY_COLUMNS, probability_cells
-from monai_siamgap.measurements.joint_space import JSW_COLUMNS
-from monai_siamgap.radiographs.film_tags import journal_note
+from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.prediction.recording import request_of
+from monai_siamgap.radiographs.film_tags import pseudonym
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.knees import SideSource
+from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.results.identity import key_of, stamp_of
-from monai_siamgap.results.layout import FINISHED, JOURNAL
 from scripts.benchmark.inputs import Inputs
 from scripts.timing import SIAMGAP, run, seconds
 
@@ -57,48 +58,42 @@ def evaluating(inputs: Inputs) -> None:
         )
 
 
-def write_synthetic(folder: Path, knees: int) -> None:
-    """DICOM headers of one knee each, two visits a patient, with a journal and a label for every knee."""
-    (results := folder / "results").mkdir(parents=True)
-    random, films, bundle = np.random.default_rng(0), (folder / "films").absolute(), Bundle()
-    inputs, labels = [key_of(films)], []
-    lines: list[dict[str, object]] = [
-        {"format": 2, "inputs": inputs, "model": bundle.version, "weights": bundle.weights_hash}
-        | {"grades": list(KL_GRADES), "locate": True, "shard": [1, 1]}
-    ]
+def write_synthetic(folder: Path, knees: int, grader: Grader, example: Path) -> None:
+    """DICOM headers of one knee each, two visits a patient, with results and a label for every knee.
+
+    Each has the box and the measurements of the ``example``'s first knee, so the journal is as large as a real one.
+    """
+    random, root, knee = np.random.default_rng(0), (folder / "films").absolute(), grader(example)[0].record
+    request, films, labels = request_of([str(root)], grader), [], []
     header = Dataset()
     header.file_meta = FileMetaDataset()
     header.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     header.SOPClassUID, header.SOPInstanceUID = DigitalXRayImageStorageForPresentation, "2.25.1"
     for number, p in enumerate(random.dirichlet([0.3] * 5, knees)):
-        tags, side = {"PatientID": f"P{number // 4:05d}", "StudyDate": f"202{number // 2 % 2}0315"}, "RL"[number % 2]
-        (path := films / f"S{number // 4}" / f"IM{number % 4}").parent.mkdir(parents=True, exist_ok=True)
-        header.PatientID, header.StudyDate = tags.values()
+        patient, date, side = f"P{number // 4:05d}", f"202{number // 2 % 2}-03-15", "RL"[number % 2]
+        (path := root / f"S{number // 4}" / f"IM{number % 4}").parent.mkdir(parents=True, exist_ok=True)
+        header.PatientID, header.StudyDate = patient, date.replace("-", "")
         header.save_as(path, enforce_file_format=True)
-        row = (
-            dict.fromkeys(COLUMNS, "")
-            | dict.fromkeys(JSW_COLUMNS)
-            | dict(zip(PROBABILITY_COLUMNS, probability_cells(KL_GRADES, p), strict=True))
+        film = FilmRecord(
+            file=str(path),
+            knees=(replace(knee, side=side, side_source=SideSource.TAG).graded(KL_GRADES, p),),
+            key=key_of(path),
+            digest=f"{number:064x}",
+            stamp=stamp_of(path),
+            patient=pseudonym(patient, request.inputs),
+            date=date,
         )
-        row |= {
-            "file": str(path),
-            "status": "graded",
-            "side": side,
-            "side_source": "DICOM tag",
-            "grade": int(p.argmax()),
-        }
-        row |= {"x0": 0, "y0": 0, "x1": 299, "y1": 299}
-        entry = {"key": key_of(path), "digest": f"{number:064x}", "stamp": stamp_of(path), "rows": [row]}
-        lines.append({**entry, **journal_note(tags, inputs)})
-        labels.append([*tags.values(), side, random.choice(5, p=p)])
-    (results / JOURNAL).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    (results / FINISHED).write_text("[]")
+        films.append(film)
+        labels.append([patient, date, side, random.choice(5, p=p)])
+    with ResultsFolder.writing(folder / "results", request) as results:
+        results.keep_only(films)
+        results.mark_finished([film.key for film in films], [])
     write_csv(folder / "labels.csv", ["patient", "date", "side", "grade"], labels)
 
 
 def cohort(inputs: Inputs) -> None:
     for knees in (200, 50_000):
-        write_synthetic(folder := inputs.new_folder(), knees)
+        write_synthetic(folder := inputs.new_folder(), knees, inputs.grader, inputs.film(0))
         for name, labels in (("without labels", ()), ("all labelled", ("--labels", folder / "labels.csv"))):
             command = (SIAMGAP, "cohort", folder / "results", *labels, "--output", inputs.new_folder())
             _time(f"cohort, {knees} made-up knees, {name}", *command)

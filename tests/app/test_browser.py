@@ -35,12 +35,12 @@ def test_a_sample_is_read_by_keys(page, out, serve):
     expect(page.locator("#name")).to_have_text("Knee 3")
     press(page, "4", "Saved KL-4 for Knee 3")
     expect(page.locator("#progress")).to_contain_text("4 of 4")
-    cases = [session.case(rows_of(session)[at]["id"]) for at in (0, 1, 3, 2)]
-    wanted = zip(cases, ["2", "0", "unreadable", "4"], ["", "L", "", ""], strict=True)
+    items = [session.item(rows_of(session)[at]["id"]) for at in (0, 1, 3, 2)]
+    wanted = zip(items, ["2", "0", "unreadable", "4"], ["", "L", "", ""], strict=True)
     assert [(it.film, it.knee, it.verdict, it.side, it.sampled) for it in read_readings(out)] == [
-        (case.film, case.knee, verdict, side, "1") for case, verdict, side in wanted
+        (item.film.digest, item.name, verdict, side, "1") for item, verdict, side in wanted
     ]
-    press(page, "a", cases[-1].row["file"])
+    press(page, "a", items[-1].film.file)
     press(page, "1", "is final")
     assert not page.faults
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from monai_siamgap import predict
 from monai_siamgap.app.session import ReviewSession
 from tests.app.conftest import rows_of
-from tests.inference.support import with_planted_outlines
+from tests.inference.support import planted_margins, with_planted_outlines
 from tests.support import dicom, grey, read_rows, save
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ PLACE_ON_PICTURE = """(shape) => {
 def films(grader, crops, whole_film, tmp_path):
     """Films on which the knee in review is not the report's crop, or not upright as stored."""
     pixels = grey(whole_film)
-    box = grader(whole_film)[0].box
+    box = grader(whole_film)[0].whole_box
     squashed = grey(Image.fromarray(pixels).resize((pixels.shape[1], 2 * len(pixels) // 3)))
     films = {
         "bordered": dicom(np.pad(grey(crops[0]), ((10, 50), (40, 20)), constant_values=255)),
@@ -38,12 +38,13 @@ def films(grader, crops, whole_film, tmp_path):
     return [save(film, tmp_path / f"films/{name}.dcm") for name, film in films.items()]
 
 
-def assert_drawn(page, measured, shown):
+def assert_drawn(page, knee, shown):
     """The outline and the calipers lie where they belong on a picture of the film's box ``shown``."""
-    shapes = [measured.margins.outline(), *(np.array(measured.calipers[name][:2]) for name in COMPARTMENTS)]
+    calipers = {it.part: it.points for it in knee.measurements["joint_space"].shapes}
+    shapes = [knee.on_film(planted_margins().outline()), *map(calipers.get, COMPARTMENTS)]
     expect(page.locator("#stage .shapes b")).to_have_text(COMPARTMENTS)
     for points, path in zip(shapes, page.locator("#stage .outline, #stage .caliper").all(), strict=True):
-        expected = (measured.on_film([points.min(0), points.max(0)]) - shown[:2]) / (shown.width, shown.height)
+        expected = (np.array([points.min(0), points.max(0)]) - shown[:2]) / (shown.width, shown.height)
         drawn = np.array(path.evaluate(PLACE_ON_PICTURE))
         assert drawn.mean(0) == pytest.approx(expected.mean(0), abs=0.002)
         assert drawn[:, 1] == pytest.approx(expected[:, 1], abs=0.002)
@@ -54,15 +55,15 @@ def test_the_drawing_lies_on_each_kind_of_picture(page, serve, grader, films, tm
     report = predict(films, tmp_path / "out", grader).report.as_uri()
     predict(films, tmp_path / "plain", grader, report=False)
     plain, full = ReviewSession(tmp_path / "plain", "Ann"), ReviewSession(tmp_path / "out", "Ann")
-    knees = [grader(film)[0].measured for film in films]
-    cuts = [plain.case(row["id"]).box for row in rows_of(plain)]
-    assert knees[1].box.y0 < -10 < cuts[1].y0
-    crops = [it.box for it in knees]
+    knees = [grader(film)[0] for film in films]
+    cuts = [plain.item(row["id"]).knee.box for row in rows_of(plain)]
+    assert knees[1].crop_box.y0 < -10 < cuts[1].y0
+    crops = [it.crop_box for it in knees]
     for url, boxes in ((report, crops), (f"{serve(plain)}#show=all", cuts), (f"{serve(full)}#show=all&map=1", crops)):
         page.goto(url)
-        for index, (measured, shown) in enumerate(zip(knees, boxes, strict=True)):
+        for index, (knee, shown) in enumerate(zip(knees, boxes, strict=True)):
             page.locator("#rows tr").nth(index).click()
-            assert_drawn(page, measured, shown)
+            assert_drawn(page, knee, shown)
     assert not page.faults
 
 

@@ -4,21 +4,26 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from monai_siamgap.app.cases import Case
 from PIL import Image
 from scipy.stats import chisquare
 
 from monai_siamgap import UserError, predict
-from monai_siamgap.app.items import draw_sample
+from monai_siamgap.app.items import draw_sample, items_of
 from monai_siamgap.app.session import ReviewSession
+from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.labels.readings import read_readings
 from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.films import FilmRecord
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.results.folder import ResultsFolder
 from tests.app.conftest import row_of, rows_of
 from tests.inference.support import snapshot
+from tests.study.made_up import knee, refused
 from tests.support import PROBABILITIES, grey
 
 pytestmark = pytest.mark.slow
@@ -45,17 +50,17 @@ def test_a_sample_is_the_same_for_everyone_and_a_larger_one_extends_it(out):
 
 
 def test_every_knee_is_as_likely_to_come_first_and_a_copy_counts_once():
-    firsts = []
+    firsts, knees = [], [knee("R", 0), knee("L", 0), knee("R", 0), refused("no_knee")] * 2
     for cohort in range(2000):
-        rows = [{"x0": None, "reason_code": code, "at": at} for at, code in enumerate(["", "", "", "no_knee"] * 2)]
-        cases = [Case({"digest": f"{cohort} {row['at'] // 2}"}, row, str(row["at"] % 2)) for row in rows]
-        firsts.append(draw_sample(cases + cases[:1] * 5, 1)[0].row["at"])
+        films = [FilmRecord(file="", knees=knees[at : at + 2], digest=f"{cohort} {at}") for at in range(0, 8, 2)]
+        items = items_of(films)
+        firsts.append(items.index(draw_sample(items + items[:1] * 5, 1)[0]))
     assert chisquare(np.bincount(firsts, minlength=8)).pvalue > 0.01
 
 
 def test_the_answer_comes_only_after_the_reading_which_is_then_final(out):
     session = ReviewSession(out, "Ann", 9)
-    name = next(it for it in ids(session) if session.case(it).row["status"] == "graded")
+    name = next(it for it in ids(session) if session.item(it).knee.status == "graded")
     fields = {"id", "key", "file", "side", "size", "is_crop", "is_knee", "blind", "verdict", *Box._fields}
     assert all(row.keys() == fields for row in rows_of(session))
     assert b"crop0" not in session.page() and b'id="prevalence"' not in session.page() and not session.map_of(name)
@@ -65,7 +70,7 @@ def test_the_answer_comes_only_after_the_reading_which_is_then_final(out):
     session.read(name, "1")
     assert session.undo()[0]["verdict"] == "" and not read_readings(out)
     assert session.read(name, "2")[0].keys() == fields
-    assert session.reveal(name)[0]["grade"] == session.case(name).row["grade"] and session.map_of(name)
+    assert session.reveal(name)[0]["grade"] == session.item(name).knee.grade and session.map_of(name)
     for action in (session.undo, lambda: session.read(name, "3"), lambda: ReviewSession(out, "Ann").read(name, "3")):
         with pytest.raises(UserError, match="final"):
             action()
@@ -91,7 +96,7 @@ def test_a_reading_follows_its_film_through_a_rename_and_a_rerun(out, grader, mo
     stale = row_of(session, "crop1.png")["id"]
     Path("films/crop1.png").rename("films/new.png")
     Path("films/crop2.png").rename("films/crop1.png")
-    for action in (lambda: session.read(stale, "0"), lambda: session.films.picture(session.case(stale), "knee")):
+    for action in (lambda: session.read(stale, "0"), lambda: session.films.picture(session.item(stale), "knee")):
         with pytest.raises(UserError, match="moved, deleted or changed"):
             action()
     predict("films", "out", grader)
@@ -113,7 +118,7 @@ def test_two_readers_at_once_lose_nothing(out):
 def test_a_turned_films_knee_is_upright_and_at_its_own_resolution(out, whole_film):
     session = ReviewSession(out, "Ann")
     row = row_of(session, "turned.png")
-    picture = session.films.picture(session.case(row["id"]), "knee")
+    picture = session.films.picture(session.item(row["id"]), "knee")
     assert likeness(picture, box_of(row).of(grey(whole_film))) > 0.9999
 
 
@@ -122,9 +127,10 @@ def test_a_drawn_box_is_graded_and_kept_in_the_files_own_pixels(out, whole_film)
     found = row_of(session, "turned.png")
     with pytest.raises(UserError, match="refused"):
         session.draw(found["id"], box_of(found))
-    journal = out / "siamgap-journal.jsonl"
-    graded = '"file": "films/turned.png", "status": "graded", "reason": ""'
-    journal.write_text(journal.read_text().replace(graded, graded.replace('""', '"it looks replaced"')))
+    with ResultsFolder.writing(out, session.results.request) as results:
+        *others, turned = results.films()
+        replaced = KneeRecord(side=found["side"], box=box_of(found)).refused(Refusal(ReasonCode.REPLACED, "replaced"))
+        results.keep_only([*others, replace(turned, knees=(replaced,))])
     rows_of(session)
     with pytest.raises(UserError, match="too small"):
         session.draw(found["id"], Box(-500, -500, 10, 10))
@@ -144,12 +150,12 @@ def test_a_drawn_box_is_graded_and_kept_in_the_files_own_pixels(out, whole_film)
     assert [it.knee for it in read_readings(out)] == ["drawn-0", "drawn-0", "drawn-1"]
 
 
-def test_a_folder_of_release_0_1_opens_unconverted(release_0_1, data, crops, tmp_path):
+def test_a_folder_of_release_0_1_opens_unconverted(release_0_1, no_knee, crops, tmp_path):
     (films := tmp_path / "films").mkdir()
     for name, crop in zip("abc", crops[::4], strict=True):
         Image.open(crop).save(films / f"{name}.bmp")
         os.utime(films / f"{name}.bmp", (1e9, 1e9))
-    shutil.copy(min((data / "views/other-parts").iterdir()), films / "chest.jpg")
+    shutil.copy(no_knee, films / "chest.jpg")
     script = "from monai_siamgap import predict; predict('films', 'out')"
     subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": release_0_1}, check=True
@@ -160,9 +166,9 @@ def test_a_folder_of_release_0_1_opens_unconverted(release_0_1, data, crops, tmp
 
     session = ReviewSession(out, "Ann")
     a, b, _, chest = rows_of(session)
-    assert likeness(session.films.picture(session.case(a["id"]), "film"), grey(crops[0])) > 0.9999
+    assert likeness(session.films.picture(session.item(a["id"]), "film"), grey(crops[0])) > 0.9999
     with pytest.raises(UserError, match="changed"):
-        session.films.picture(session.case(b["id"]), "knee")
+        session.films.picture(session.item(b["id"]), "knee")
     (drawn,) = session.draw(chest["id"], Box(100, 100, 300, 300))
     assert "did not make these results" in drawn["remark"]
     session.read(a["id"], "1")

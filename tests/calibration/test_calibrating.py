@@ -91,14 +91,16 @@ def test_without_a_gain_the_bundle_is_the_same_model(tmp_path, caplog):
     assert not (tmp_path / "none").exists()
 
 
-def test_a_patients_knees_and_altered_copies_stay_together(tmp_path, crops):
+def test_a_patients_knees_and_altered_copies_stay_together(tmp_path, real_crops):
+    """Averaged knees will not do, since they all look like copies of one."""
     (made := MadeUp(tmp_path)).films.mkdir()
-    a, b, c, d = (Image.open(it).convert("L") for it in crops[:8:2])
+    a, b, c, d = (Image.open(it).convert("L") for it in real_crops[:8:2])
     copy = ImageOps.mirror(a).point(lambda it: it**1.3 / 6).crop((4, 4, 299, 299))
     for name, picture in {"a.png": a, "copy.jpg": copy, "p_left.png": b, "p_right.png": c, "d.png": d}.items():
         picture.resize((99, 99)).save(made.films / name)
         made.add(name, knee("R", 0))
-    groups, unseen = related_groups(open_study(made.results).observations, made.results)
+    study = open_study(made.results)
+    groups, unseen = related_groups(study.knees, study.results)
     assert (groups.tolist(), unseen) == ([0, 0, 1, 1, 2], 0)
 
 
@@ -109,7 +111,7 @@ def test_the_summary_of_a_calibrated_model_says_so_also_after_resuming(tmp_path,
     grader, journal = Grader(tmp_path / "bundle", "cpu", locate=False), tmp_path / "again" / JOURNAL
     predict(crops[0], journal.parent, grader, report=False)
     written = journal.read_text()
-    journal.write_text(written.replace(', "calibrated": true', ""))
+    journal.write_text(written.replace(',"is_calibrated":true', ""))
     assert journal.read_text() != written
     predict(crops[0], journal.parent, grader, report=False)
     assert any("in-sample" in it for it in summarize(journal.parent, tmp_path / "out")["cautions"])

@@ -22,23 +22,23 @@ def lay_out(folder, *names):
     return folder
 
 
-def splits(cohort):
-    return {knee.path.name: knee.split for knee in cohort.knees}
+def splits(dataset):
+    return {knee.path.name: knee.split for knee in dataset.knees}
 
 
 @pytest.mark.parametrize("inside", ["", "ClsKLData/kneeKL224/"])
 def test_given_parts_stand_and_auto_test_and_strays_are_left_out(tmp_path, inside):
     names = ["train/0/9000001L.png", "val/2/9000002R.png", "test/2/9000003L.png", "auto_test/2/9000003_1.png"]
     strays = [".DS_Store", "train/0/Thumbs.db", "train/0/._9000001L.png", "__MACOSX/train/0/x.png", "train/notes.txt"]
-    cohort = LabelledDataset(lay_out(tmp_path, *(inside + name for name in names + strays)), "0,2")
-    assert splits(cohort) == {"9000001L.png": "train", "9000002R.png": "val", "9000003L.png": "test"}
-    assert [record["label"] for record in cohort.records("val")] == [1]
-    assert cohort.held_out(None) == "test"
+    dataset = LabelledDataset(lay_out(tmp_path, *(inside + name for name in names + strays)), "0,2")
+    assert splits(dataset) == {"9000001L.png": "train", "9000002R.png": "val", "9000003L.png": "test"}
+    assert [record["label"] for record in dataset.records("val")] == [1]
+    assert dataset.held_out(None) == "test"
 
 
 def test_a_missing_validation_part_comes_from_training(tmp_path):
-    cohort = LabelledDataset(lay_out(tmp_path, *(f"train/0/p{n}.png" for n in range(16)), "test/0/t.png"))
-    assert Counter(splits(cohort).values()) == {"train": 14, "val": 2, "test": 1}
+    dataset = LabelledDataset(lay_out(tmp_path, *(f"train/0/p{n}.png" for n in range(16)), "test/0/t.png"))
+    assert Counter(splits(dataset).values()) == {"train": 14, "val": 2, "test": 1}
 
 
 def test_a_label_table_names_files_in_any_usual_way(tmp_path):

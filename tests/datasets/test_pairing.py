@@ -1,6 +1,7 @@
-"""Which knee gets which row, with a finder that finds what each case says."""
+"""Which knee gets which row, with a finder that finds what each example says."""
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from monai_siamgap import UserError
 from monai_siamgap.anatomy.findings import FilmResult, Finding
 from monai_siamgap.datasets import LabelledDataset, preparation
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.records.knees import SideSource
 from tests.support import dicom, read_rows, save
 
 EARLY, LATE = {"StudyDate": "20190301"}, {"StudyDate": "20240229"}
@@ -27,20 +29,18 @@ def prepared(tmp_path, monkeypatch):
 
     def finding(path, text):
         side = text[0].strip("?")
-        it = Finding(str(path), side=side.upper(), side_source="anatomy" if side.islower() else "DICOM tag")
+        it = Finding(side=side.upper(), side_source=SideSource.ANATOMY if side.islower() else SideSource.TAG)
         if text[1:2] == "!":
-            it.refusal = Refusal(ReasonCode(text[2:]), text[2:])
-        else:
-            random = np.random.default_rng(zlib.crc32((text[2:] or f"{path.relative_to(folder)}{side}").encode()))
-            it.crop = torch.from_numpy(random.integers(256, size=(1, 8, 8), dtype=np.uint8))
-        return it
+            return it.refused(Refusal(ReasonCode(text[2:]), text[2:]))
+        random = np.random.default_rng(zlib.crc32((text[2:] or f"{path.relative_to(folder)}{side}").encode()))
+        return replace(it, pixels=torch.from_numpy(random.integers(256, size=(1, 8, 8), dtype=np.uint8)))
 
     class Finder:
         def __init__(self, *_):
             pass
 
-        def read(self, paths):
-            return [FilmResult(path, None, [finding(path, text) for text in found[path].split()]) for path in paths]
+        def find(self, path):
+            return FilmResult(path, str(path), None, [finding(path, text) for text in found[path].split()])
 
     def run(table, films):
         for name, film in films.items():
@@ -62,7 +62,7 @@ def prepared(tmp_path, monkeypatch):
         assert len(list((tmp_path / "data/crops").iterdir())) == len(rows)
         return [row | {"source": Path(row["source"]).relative_to(folder).as_posix()} for row in rows]
 
-    monkeypatch.setattr(preparation, "KneeFinder", Finder)
+    monkeypatch.setattr(preparation, "finder_of", Finder)
     return run
 
 
@@ -73,7 +73,7 @@ NUMBERED = "id,side,grade,visit | 1,R,1,1 | 1,R,3,2"
 ACCESSIONS = "id,side,grade,Accession No. | P1,R,1,00123456 | P1,R,3,A-77001"
 PLAIN = "id,side,grade | P1,R,1"
 
-CASES = {
+EXAMPLES = {
     "two dates": (TWO_DATES, {"a": ("R", LATE), "b": ("R", EARLY)}, {"a": 3, "b": 1}),
     "graded visit refused": (DATED, {"a": ("R!cut_off", EARLY), "b": ("R", LATE)}, {}),
     "graded visit missing": (DATED, {"b": ("R", LATE)}, {}),
@@ -135,9 +135,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_grade_stays_with_its_visit_and_its_knee(prepared, case):
-    table, films, expected = CASES[case]
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_a_grade_stays_with_its_visit_and_its_knee(prepared, example):
+    table, films, expected = EXAMPLES[example]
     assert {row["source"]: int(row["grade"]) for row in prepared(table, films)} == expected
 
 

@@ -16,7 +16,7 @@ def test_prepare_takes_readings_of_renamed_films_with_their_sides_and_drawn_boxe
         film = Image.new("L", (700, 400)) if number == 0 else Image.new("L", (299, 299))
         film.paste(Image.open(crop).convert("L"), (350, 50) if number == 0 else (0, 0))
         film.save(made.films / (name := f"900000{number}.png"))
-        made.add(name, refused("no_knee") if number == 0 else knee("R", 0) | {"x1": 299, "y1": 299})
+        made.add(name, refused("no_knee") if number == 0 else knee("R", 0, size=299))
         if 0 < number < 9:
             made.read(name, "replaced" if number == 8 else number % 2, side="L" if number == 1 else "")
     made.read("9000000.png", 4, "drawn-0", box="350 50 649 349")

@@ -4,8 +4,8 @@ from itertools import permutations
 import pytest
 
 from monai_siamgap import UserError
-from monai_siamgap.study.knee_table import knee_table
 from monai_siamgap.study.loading import open_study
+from monai_siamgap.study.summarizing import summarize
 from tests.study.made_up import MadeUp, knee, refused
 
 
@@ -126,14 +126,14 @@ def test_readings_carry_over_to_other_results_of_the_same_films(made, tmp_path):
     made.read("a.png", 1)
     made.read("b.png", 1, sampled=False)
     study = open_study(again.results, made.results)
-    assert ([it.random for it in study.observations], study.lost_readings) == ([{"Ann": "1"}], 1)
+    assert ([it.random for it in study.knees], study.lost_readings) == ([{"Ann": "1"}], 1)
 
 
 @pytest.mark.parametrize("other", [knee("L", 1, left=200), refused("second_knee", "L")])
 def test_a_readers_side_never_merges_a_pair(made, other):
     made.add("a", knee("R", 3), other, PatientID="1")
     made.read("a", 3, side="L")
-    assert made.cells("side", "side_source", "grade") == [("", "in doubt", 3), ("", "in doubt", other["grade"])]
+    assert made.cells("side", "side_source", "grade") == [("", "in doubt", 3), ("", "in doubt", other.grade)]
     made.read("a", 1, "1", side="R")
     assert made.cells("side", "side_source", "grade") == [("L", "reader", 3), ("R", "reader", 1)]
 
@@ -185,7 +185,7 @@ def test_the_sample_keeps_the_blind_grade_of_a_knee_that_was_boxed_later(made):
     made.add("a", refused("no_knee"), PatientID="1")
     made.read("a", 1)
     made.read("a", **RIGHT_BOX)
-    assert made.cells("side", "grade", "random_grade") == [("R", 3, 1)]
+    assert [(it.knee.side, it.grade, it.random_grade) for it in made.visits()] == [("R", 3, 1)]
 
 
 def test_ids_keep_the_spelling_of_the_tags(made):
@@ -203,7 +203,8 @@ def test_laterals_are_no_retakes_and_no_visits(made):
         ("b", knee("R", 2), "20220101"),
     ):
         made.add(name, row, PatientID="1", StudyDate=day, ImageLaterality="R")
-    assert knee_table(open_study(made.results))[1] == {"not_knees": 3, "retakes": 0}
+    counts = summarize(made.results, made.root / "out")["counts"]
+    assert (counts["not_knees"], counts["retakes"]) == (3, 0)
     for labels in (None, "id,side,date,kl\n1,R,2020-01-01,1\n1,R,2021-01-01,1"):
         assert made.cells("date", "visit", "films", labels=labels) == [("2020-01-01", 1, 1), ("2022-01-01", 2, 1)]
 
@@ -220,4 +221,5 @@ def test_laterals_are_no_retakes_and_no_visits(made):
 def test_a_table_can_call_a_knee_replaced(made, table):
     for patient in "12":
         made.add(patient, knee("R", 2), PatientID=patient)
-    assert made.cells("status", "grade", "is_graded", labels=table) == [("replaced", None, False), ("graded", 3, True)]
+    assert made.cells("status", "grade", labels=table) == [("replaced", None), ("graded", 3)]
+    assert [it.is_graded for it in made.visits(table)] == [False, True]

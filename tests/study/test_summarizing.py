@@ -122,3 +122,21 @@ def test_sides_in_doubt_are_counted_in_the_summary_and_the_console(tmp_path, cap
     counts = summarize(made.results, tmp_path / "out")["counts"]
     assert (counts["knees"], counts["doubtful_sides"], counts["retakes"]) == (2, 2, 0)
     assert all("or another reader: 2." in it for it in (caplog.text, (tmp_path / "out/summary.html").read_text()))
+
+
+def test_the_command_imports_neither_torch_nor_monai(tmp_path):
+    made = MadeUp(tmp_path)
+    for grade in range(3):
+        made.add(f"{grade}/{grade}.dcm", knee("R", grade), PatientID=f"P{grade}")
+    made.read("0/0.dcm", 1, "drawn-0", box="200 0 299 99", probabilities="0 0 0.2 0.1 0.7")
+    script = """
+import sys
+from monai_siamgap.cli import main
+for number, labels in enumerate([[], ["--labels", "labels.csv"], ["--labels", "films"]]):
+    assert main(["cohort", "results", "--output", f"out{number}", *labels]) == 0
+assert not {"torch", "monai"} & sys.modules.keys()
+"""
+    made.labels("patient,side,grade\nP1,R,2")
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    counts = [json.loads((tmp_path / f"out{number}/summary.json").read_text())["counts"] for number in range(3)]
+    assert [it["labels"] for it in counts] == [0, 1, 3]

@@ -1,9 +1,8 @@
-import numpy as np
-import pytest
-from monai_siamgap.study.widths import WIDTH_COLUMNS
-from scipy import stats
+import re
 
-from monai_siamgap.stats.intervals import clustered_mean
+import pytest
+
+from monai_siamgap.records.measurements import MeasurementResult
 from monai_siamgap.study.summarizing import summarize
 from tests.study.made_up import MadeUp, knee
 from tests.support import read_rows
@@ -16,12 +15,14 @@ def made(tmp_path):
     return MadeUp(tmp_path)
 
 
-def visit(made, year, medial, source="PixelSpacing", side="R", patient="1", plateau=80):
+def visit(made, year, medial, source="PixelSpacing", side="R", patient="1", plateau=80, version="1"):
     """A knee whose lateral width is 7 %."""
-    widths = {} if medial is None else {"jsw_medial_pct": medial, "jsw_lateral_pct": 7.0}
-    widths |= {name.replace("pct", "mm"): round(plateau / 100 * it, 2) for name, it in widths.items() if source}
-    row, note = knee(side, 2) | widths, {"spacing_source": source}
-    made.add(f"{patient}{side}-{year}", row, note=note, PatientID=patient, StudyDate=f"{year}0101")
+    values = {} if medial is None else {"jsw_medial_pct": medial, "jsw_lateral_pct": 7.0}
+    if values and source:
+        values |= {name.replace("pct", "mm"): round(plateau / 100 * it, 2) for name, it in values.items()}
+        values |= {"spacing_source": source, "plateau_mm": plateau}
+    record = knee(side, 2, joint_space=MeasurementResult(values, version=version))
+    made.add(f"{patient}{side}-{year}", record, PatientID=patient, StudyDate=f"{year}0101")
 
 
 def test_change_counts_from_the_first_measured_visit_and_millimetres_need_one_source(made):
@@ -68,13 +69,20 @@ def test_the_summary_has_the_mean_change_to_the_last_measured_visit(made, tmp_pa
     change = summary["joint_space_change"]
     assert (change["jsw_medial_pct"]["knees"], change["jsw_medial_pct"]["mean"]["value"]) == (2, -1.5)
     assert change["jsw_medial_mm"] == {"knees": 1, "patients": 1, "mean": None}
-    assert any("no change in millimetres" in it for it in summary["cautions"])
+    assert any(re.search("no change in jsw_medial_mm and jsw_lateral_mm.*: 1[.]", it) for it in summary["cautions"])
     assert "−1.50 (−7.85 to 4.85)" in (tmp_path / "out/summary.html").read_text()
-    assert tuple(read_rows(tmp_path / "out/knees.csv")[0])[-10:] == ("file", *WIDTH_COLUMNS)
+    widths = [f"jsw_{part}_{unit}" for unit in ("pct", "mm") for part in ("medial", "lateral")]
+    last = ["file", *widths, *(f"{name}_change" for name in widths), "spacing_source", "joint_space_version"]
+    assert list(read_rows(tmp_path / "out/knees.csv")[0])[-11:] == last
 
 
-def test_a_patients_knees_count_as_one_piece_of_evidence():
-    values = np.random.default_rng(0).normal(size=8)
-    found = clustered_mean(values.repeat(2), np.arange(8).repeat(2) * 3)
-    expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert (found["low"], found["high"]) == pytest.approx(expected, abs=1e-4)
+def test_widths_by_two_versions_have_no_change(made, tmp_path):
+    for patient, version in (("1", "1"), ("2", "2")):
+        visit(made, 2020, 5.0, patient=patient)
+        visit(made, 2021, 4.0, patient=patient, version=version)
+    assert made.cells("joint_space_version", CHANGES[0]) == [("1", 0), ("1", -1), ("1", 0), ("2", None)]
+    summary = summarize(made.results, tmp_path / "out")
+    assert summary["measurements"]["joint_space"] == {"versions": {"1": 3, "2": 1}, "followed": 2, "mixed_versions": 1}
+    assert summary["joint_space_change"]["jsw_medial_pct"]["knees"] == 1
+    (caution,) = [it for it in summary["cautions"] if "no change" in it]
+    assert "different versions measured their visits: 1." in caution
