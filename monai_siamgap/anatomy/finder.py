@@ -95,9 +95,9 @@ class LocateKneed(MapTransform):
 def locating_step(preprocessing: Callable) -> LocateKneed:
     """The step of a bundle's ``preprocessing`` that finds knees."""
     steps = preprocessing.flatten().transforms if isinstance(preprocessing, Compose) else [preprocessing]
-    if len(found := [step for step in steps if isinstance(step, LocateKneed)]) != 1:
-        raise UserError("the bundle's preprocessing needs one LocateKneed; for ready-made crops, add --no-locator")
-    return found[0]
+    if not steps or not isinstance(steps[0], LocateKneed) or any(isinstance(it, LocateKneed) for it in steps[1:]):
+        raise UserError("the bundle's preprocessing must start with its only LocateKneed; --no-locator switches it off")
+    return steps[0]
 
 
 def finder_of(bundle: Bundle, device: str = "cpu") -> LocateKneed:

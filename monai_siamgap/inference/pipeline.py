@@ -35,8 +35,8 @@ class Pipeline:
     Args:
         bundle: the folder with the weights.
         network: an untrained network, which gets them.
-        preprocessing: has a :class:`LocateKneed`, which finds a file's knees. All its steps then take each knee's
-            ``{"image": [1, H, W]}``, in any greys, to the network's input.
+        preprocessing: starts with a :class:`LocateKneed`, which finds a file's knees. All its steps then take each
+            knee's ``{"image": [1, H, W]}``, in any greys, to the network's input.
         inferer: runs the network on a batch.
         postprocessing: takes ``{"pred": [C]}`` from logits to probabilities.
         measurements: what is measured on each graded knee.
@@ -90,9 +90,7 @@ class Pipeline:
     def prepare(self, knees: Sequence[torch.Tensor]) -> tuple[torch.Tensor, list[StandardCrop]]:
         """Knees' pixels ``[1, H, W]`` to a batch for the network, and the standard crops to show and to measure."""
         prepared = [self.preprocessing({"image": knee}) for knee in knees]
-        crops = [
-            it.get("image_crop") or StandardizeCrop().with_place(knee) for it, knee in zip(prepared, knees, strict=True)
-        ]
+        crops = [_standard_crop(knee, it.get("image_crop")) for it, knee in zip(prepared, knees, strict=True)]
         return torch.stack([_plain(it["image"]) for it in prepared]), crops
 
     def probabilities(self, batch: torch.Tensor, network: Callable) -> torch.Tensor:
@@ -119,12 +117,18 @@ class PipelineInferer(Inferer):
         self.pipeline = pipeline
 
     def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
+        # As a function, since a CheckedInferer would not find the bundle's weights in a tuned module.
         return self.pipeline.probabilities(inputs, partial(network)).clamp(min=1e-37).log()
 
 
 def crop_steps(bundle: Bundle) -> Compose:
     """The steps of a bundle's ``preprocessing`` between finding a knee and cutting its patches."""
     return Compose(ConfigParser({"steps": bundle.crop_steps()}).get_parsed_content("steps"))
+
+
+def _standard_crop(knee: torch.Tensor, made: StandardCrop | None) -> StandardCrop:
+    """The preprocessing's own, unless an earlier step may have moved or mirrored it against the film."""
+    return made if made and made.source is knee else StandardizeCrop().with_place(knee)
 
 
 def _plain(data: Any) -> torch.Tensor:

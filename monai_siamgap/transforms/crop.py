@@ -18,10 +18,11 @@ from monai_siamgap.transforms.polarity import is_negative
 
 
 class StandardCrop(NamedTuple):
-    """``[1, 299, 299]`` uint8 ``pixels``, and the part ``inside`` the borders that they show, in the input's shares."""
+    """``[1, 299, 299]`` uint8 ``pixels`` of the part ``inside`` the borders of a ``source``, in its shares."""
 
     pixels: torch.Tensor
     inside: Box
+    source: NdarrayOrTensor
 
 
 class StandardizeCrop(Transform):
@@ -43,7 +44,7 @@ class StandardizeCrop(Transform):
         box = inside_borders(crop.numpy())
         inside = torch.from_numpy(_without_outliers(box.of(crop.numpy())))[None]
         pixels = to_standard(inside, bool(is_negative(inside[None])))
-        return StandardCrop(pixels, box.scaled(1 / crop.shape[1], 1 / crop.shape[0]))
+        return StandardCrop(pixels, box.scaled(1 / crop.shape[1], 1 / crop.shape[0]), data)
 
 
 def _without_outliers(pixels: np.ndarray) -> np.ndarray:

@@ -129,7 +129,7 @@ def _coordinates(shape: Shape, film: Radiograph, image: Source) -> hd.sr.Coordin
 
 
 def _tracking(knee: KneeRecord, image: Source, part: str = "") -> hd.sr.TrackingIdentifier:
-    uid = generate_uid(entropy_srcs=[image[1], str(knee.box and list(knee.box.rounded())), part])
+    uid = generate_uid(entropy_srcs=[image[1], str(list(knee.box.rounded() if knee.box else [None] * 4)), part])
     return hd.sr.TrackingIdentifier(uid, f"{knee.side} knee{part}".strip())
 
 

@@ -21,13 +21,13 @@ from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.dicom import PRODUCT
 from monai_siamgap.radiographs.radiograph import MIN_SIDE
 from monai_siamgap.radiographs.tags import silence_pydicom
+from monai_siamgap.records.measurements import SCHEME
 from monai_siamgap.results.identity import content_of
 
 try:
     import highdicom as hd
 
     from monai_siamgap.outputs.dicom.content import NOTICE, empty_report, measurement_groups
-    from monai_siamgap.records.measurements import SCHEME
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 

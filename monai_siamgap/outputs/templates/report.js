@@ -13,7 +13,7 @@ start({
     return loadImage(`${data.pictures}/${row.key}${ending}.jpg`, `The picture is missing; keep ${data.pictures} beside the report.`);
   },
   described(row) {
-    $("veil").hidden = !row.size;
+    $("blur-note").hidden = !row.size;
     $("silhouette").hidden = row.reason_code !== "no_knee";
     $("band").hidden = !$("silhouette").hidden;
   },
