@@ -142,7 +142,7 @@ def main(dataset: Path, scratch: Path, knees: int) -> None:
         f"Of an epoch: validation {run['validation'] / run['epoch']:.1%}, all else {outside / run['epoch']:.1%}"
     )
 
-    findings = [reading.findings[0] for reading in grader.read(crops[:BATCH])]
+    findings = [result.findings[0] for result in grader.read(crops[:BATCH])]
     pairs = CutPatchPair()(torch.stack([it.crop for it in findings if it.crop is not None]))
     exact = grader.bundle.network().requires_grad_(False)(pairs).softmax(1)
     gap = exact - torch.tensor([list(it.probabilities.values()) for it in findings if it.probabilities])

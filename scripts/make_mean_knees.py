@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from monai_siamgap import Grader
 from monai_siamgap.demo.mean_knees import GRADES, VARIANTS, mean_knee_path
+from scripts.measure_joint_space import widths
 
 KNEES_IN_A_MEAN = 50
 MARGIN_POINTS = 64
@@ -50,12 +51,13 @@ def typical_knees(grader: Grader, crops: Path, grade: int) -> Iterator[OutlinedK
 
     A mean of medial and lateral disease would be narrow on neither side.
     """
-    for reading in grader.read(sorted((crops / "train" / str(grade)).iterdir())):
-        knee, row = reading.findings[0], reading.rows()[0]
-        if knee.crop is None or knee.joint_space is None or row["jsw_medial_pct"] is None:
+    for result in grader.read(sorted((crops / "train" / str(grade)).iterdir())):
+        knee = result.findings[0]
+        if knee.crop is None or knee.joint_space is None or not widths(knee):
             continue
-        if row["grade"] == grade and row["side"] and row["jsw_medial_pct"] < row["jsw_lateral_pct"]:
-            step = 1 if row["side"] == "L" else -1
+        medial, lateral = widths(knee)
+        if knee.grade == grade and knee.side and medial < lateral:
+            step = 1 if knee.side == "L" else -1
             yield outlined(knee.crop[0].numpy()[:, ::step], knee.joint_space.numpy()[:, ::step])
 
 

@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from monai_siamgap import Grader
 from monai_siamgap.anatomy.findings import Finding
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.measurements.joint_space import JointSpace
 from monai_siamgap.outputs.drawing import contact_sheet
+from monai_siamgap.records.ids import patient_of
+from monai_siamgap.stats.bootstrap import resampled_knees
 from monai_siamgap.stats.intervals import interval
 from monai_siamgap.transforms import CROP_SIZE
 from scripts.joint_space.variations import Move
@@ -30,17 +32,20 @@ _MOVES = (Move.of(shift=(8, -6)), Move.of(shift=(-7, 9)), Move.of(0.9), Move.of(
 
 def by_patient(statistic: Callable, files: Sequence[Path], *values: Sequence) -> dict[str, float]:
     """A statistic of some values for OAI knees, with a bootstrap interval over their patients."""
-    patients = np.array([file.stem[:-1] for file in files])
-    groups, columns = [np.flatnonzero(patients == it) for it in np.unique(patients)], list(map(np.array, values))
-    draws = np.random.default_rng(0).integers(len(groups), size=(1000, len(groups)))
-    samples = (np.concatenate([groups[it] for it in draw]) for draw in draws)
-    drawn = [statistic(*(column[sample] for column in columns)) for sample in samples]
+    patients = np.unique([patient_of(file) for file in files], return_inverse=True)[1]
+    columns = list(map(np.array, values))
+    drawn = [statistic(*(column[knees] for column in columns)) for knees in resampled_knees(patients)]
     return interval(statistic(*columns), drawn) | {"of": len(files)}
 
 
 def widths(finding: Finding) -> list[float]:
     """Medial and lateral in % of the plateau, or nothing."""
-    return [it for name, it in finding.measured.cells().items() if name.endswith("pct")] if finding.measured else []
+    return _values(finding, "pct")
+
+
+def _values(finding: Finding, unit: str) -> list[float]:
+    found = (finding.value("joint_space", f"jsw_{part}_{unit}") for part in ("medial", "lateral"))
+    return [float(it) for it in found if it is not None]
 
 
 def against_experts(grader: Grader, data: Path) -> Figures:
@@ -48,9 +53,9 @@ def against_experts(grader: Grader, data: Path) -> Figures:
     masks = sorted(data.glob("joint-spaces/*"))
     crops = [next(data.glob(f"oai-crops/*/*/{mask.stem}.*")) for mask in masks]
     dice, errors = [], []
-    for mask, reading in zip(masks, grader.read(crops), strict=True):
+    for mask, result in zip(masks, grader.read(crops), strict=True):
         truth = np.asarray(Image.open(mask).resize((CROP_SIZE, CROP_SIZE), Image.Resampling.BILINEAR)) > 127
-        found = np.zeros_like(truth) if (it := reading.findings[0].joint_space) is None else it.numpy()
+        found = np.zeros_like(truth) if (it := result.findings[0].joint_space) is None else it.numpy()
         dice.append(2 * (found & truth).sum() / (found.sum() + truth.sum()))
         errors.append((found.sum(0) - truth.sum(0))[_COMPARED_COLUMNS])
     yield "Dice against the experts", by_patient(np.mean, masks, dice)
@@ -66,7 +71,7 @@ def on_validation(grader: Grader, data: Path, sheets: Path | None) -> Figures:
         files, narrower = zip(*((file, min(widths(knee))) for file, knee in knees if widths(knee)), strict=True)
         yield f"validation KL-{grade}, median of the narrower, %", by_patient(np.median, files, narrower)
         yield f"validation KL-{grade} with bone on bone", share(it == 0 for it in narrower)
-        _draw([knee for _, knee in knees], sheets, f"kl{grade}")
+        _draw(knees, sheets, f"kl{grade}")
     files, narrower = zip(
         *((f, min(widths(it))) for f, it in graded if f.parent.name in "034" and widths(it)), strict=True
     )
@@ -76,9 +81,9 @@ def on_validation(grader: Grader, data: Path, sheets: Path | None) -> Figures:
 
 def elsewhere(grader: Grader, data: Path, sheets: Path | None) -> Figures:
     for folder in (*sorted(data.glob("external/*")), data / "whole-films"):
-        knees = [knee for _, knee in _graded(grader, sorted(folder.iterdir()))]
-        yield f"{folder.relative_to(data)} with an outline", share(knee.measured for knee in knees)
-        yield f"{folder.relative_to(data)} with both widths", share(map(widths, knees))
+        knees = _graded(grader, sorted(folder.iterdir()))
+        yield f"{folder.relative_to(data)} with an outline", share(it.joint_space is not None for _, it in knees)
+        yield f"{folder.relative_to(data)} with both widths", share(widths(it) for _, it in knees)
         _draw(knees, sheets, f"{folder.parent.name}-{folder.name}")
 
 
@@ -113,10 +118,10 @@ def phantom_widths(grader: Grader, scratch: Path, count: int) -> tuple[np.ndarra
         film.ImagerPixelSpacing = [f"{mm * CROP_SIZE / it:.6f}" for it in (rows, columns)]
         film.SOPClassUID = DigitalXRayImageStorageForPresentation
         film.save_as(scratch / "phantom.dcm", enforce_file_format=True)
-        reading = next(grader.read(scratch / "phantom.dcm"))
-        found = reading.findings[0].measured
-        space = found and reading.film and JointSpace.measure(found.margins, reading.film, found.box, "right")
-        measured += [space.cells()[f"jsw_{it}_mm"] for it in ("medial", "lateral")] if space else [np.nan] * 2
+        (result,) = grader.read(scratch / "phantom.dcm")
+        assert result.film is not None
+        knee = grader.pipeline.measurements(replace(result.findings[0], fibula="right"), result.film)
+        measured += _values(knee, "mm") or [np.nan] * 2
         truths += [caliper.length for caliper in phantom.margins.calipers((mm, mm))]
     return np.array(truths), np.array(measured)
 
@@ -125,17 +130,16 @@ def _graded(grader: Grader, files: Sequence[Path]) -> list[tuple[Path, Finding]]
     return [(it.path, knee) for it in grader.read(files) for knee in it.findings if knee.probabilities]
 
 
-def _draw(knees: Sequence[Finding], sheets: Path | None, name: str) -> None:
+def _draw(knees: Sequence[tuple[Path, Finding]], sheets: Path | None, name: str) -> None:
     """The withheld knees first, then others."""
     tiles = []
-    for knee in sorted(knees, key=lambda it: bool(widths(it)))[: 40 if sheets else 0]:
-        assert knee.crop is not None
-        picture = ImageOps.scale(Image.fromarray(knee.crop[0].numpy()), 2).convert("RGB")
-        if knee.measured:
-            ImageDraw.Draw(picture).polygon((2 * knee.measured.margins.outline()).ravel().tolist(), outline="gold")
-            for caliper in knee.measured.calipers.values():
-                ImageDraw.Draw(picture).line([2 * it for it in caliper.femur + caliper.tibia], "red", 3)
-        tiles.append((picture, f"{Path(knee.file).stem[:12]} {widths(knee)}"))
+    for file, knee in sorted(knees, key=lambda it: bool(widths(it[1])))[: 40 if sheets else 0]:
+        assert knee.crop is not None and knee.crop_box is not None
+        picture, box = ImageOps.scale(Image.fromarray(knee.crop[0].numpy()), 2).convert("RGB"), knee.crop_box
+        for shape in knee.measurements["joint_space"].shapes:
+            points = (shape.points - box[:2]) / (box.width, box.height) * picture.size
+            ImageDraw.Draw(picture).line([*points.flat], *(("red", 3) if shape.kind == "caliper" else ("gold", 1)))
+        tiles.append((picture, f"{file.stem[:12]} {widths(knee)}"))
     if sheets:
         contact_sheet(tiles, 8).save(sheets / f"{name}.png")
 

@@ -17,6 +17,7 @@ from skimage.exposure import equalize_adapthist
 
 from monai_siamgap import Grader
 from monai_siamgap.datasets import LabelledDataset
+from monai_siamgap.stats.bootstrap import resampled_knees
 from monai_siamgap.stats.intervals import interval
 from monai_siamgap.training.metrics import Predictions
 
@@ -99,7 +100,7 @@ def main() -> None:
             files = [Path(folder, f"{index}.bmp") for index in range(len(records))]
             for file, record in zip(files, records, strict=True):
                 change(Image.open(record["image"]).convert("L")).save(file)
-            answers = [reading.findings[0].probabilities for reading in grader.read(files)]
+            answers = [result.findings[0].probabilities for result in grader.read(files)]
         graded = np.array([bool(answer) for answer in answers])
         logits = torch.tensor([[answer.get(grade, 1.0) for grade in grades] for answer in answers]).log()
         predictions = Predictions.of(logits, records, grades)
@@ -110,7 +111,8 @@ def main() -> None:
         right[early] = ((score > 0.5) == truth) & graded[early]
         unchanged = right if unchanged is None else unchanged
         gains = 100 * (right - unchanged)
-        gain = interval(gains[early].mean(), [gains[knees][early[knees]].mean() for knees in predictions.resamples()])
+        drawn = [gains[knees][early[knees]].mean() for knees in resampled_knees(predictions.patients)]
+        gain = interval(gains[early].mean(), drawn)
         metrics = predictions[graded].metrics()
         print(
             f"| {name} | {(~graded).sum()} | {100 * right[early].mean():.1f} % "

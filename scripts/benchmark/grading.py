@@ -13,7 +13,6 @@ import torch
 from pydicom import uid
 
 from monai_siamgap import Bundle, Grader, predict
-from monai_siamgap.anatomy.outliner import Outliner
 from monai_siamgap.compute.parallel import cores
 from scripts.benchmark.inputs import CROPS, FILMS, Inputs
 from scripts.timing import SIAMGAP, race, run, seconds
@@ -52,15 +51,14 @@ def crops(inputs: Inputs) -> None:
 
 
 def joint_space(inputs: Inputs) -> None:
-    grader, outliner = inputs.grader, Outliner.from_weights(inputs.grader.bundle.joint_space_weights)
-    knees = [it for reading in grader.read(inputs.crops[::8]) for it in reading.findings if it.crop is not None]
-
-    crops = torch.stack([it.crop for it in knees if it.crop is not None])
+    grader = inputs.grader
+    films = [(result.findings[0], result.film) for result in grader.read(inputs.crops[::8]) if result.has_grade]
+    knees = [knee for knee, _ in films]
 
     def measure() -> None:
-        for batch in crops.split(6):
-            for outline in outliner(batch):
-                outline.margins.calipers()
+        for knee, film in films:
+            assert film is not None
+            grader.pipeline.measurements(knee, film)
 
     threads = cores()
     torch.set_num_threads(1)

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from monai.transforms import Compose
-from monai_siamgap.measurements.margin_net import COLUMNS
 from tqdm import trange
 
 from monai_siamgap import Bundle
-from monai_siamgap.anatomy.margin_net import ROWS, MarginNet, joint_windows
+from monai_siamgap.anatomy.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
 from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.anatomy.outliner import Outliner
+from monai_siamgap.bundles.migration import JOINT_SPACE
 from monai_siamgap.compute.devices import cpu_has_bfloat16, keep_freed_memory
 from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.phantoms import draw_phantom
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--leave-out", type=Path, help="masks for evaluation; their patients are not trained on")
     parser.add_argument("--steps", type=int, nargs="+", default=[1500, 2000, 5000], help="of each round")
     parser.add_argument("--checkpoint", type=Path, default=Path("siamgap-joint-space/checkpoint.pt"))
-    parser.add_argument("--output", type=Path, default=Bundle().joint_space_weights)
+    parser.add_argument("--output", type=Path, default=Bundle().model_file(JOINT_SPACE))
     options = parser.parse_args()
 
     keep_freed_memory()

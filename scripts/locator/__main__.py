@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from monai_siamgap import Bundle
 from monai_siamgap.anatomy.locator_nets import NO_KNEE, LocatorNets
+from monai_siamgap.bundles.migration import LOCATOR
 from monai_siamgap.compute.devices import cpu_has_bfloat16, keep_freed_memory
 from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.files import atomic
@@ -74,7 +75,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Path, help="the OAI crops")
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--checkpoint", type=Path, default=Path("siamgap-locator/checkpoint.pt"))
-    parser.add_argument("--output", type=Path, default=Bundle().locator_weights)
+    parser.add_argument("--output", type=Path, default=Bundle().model_file(LOCATOR))
     options = parser.parse_args()
 
     keep_freed_memory()
