@@ -5,6 +5,7 @@ import pytest
 
 from monai_siamgap.anatomy.sides import Leg, knee_sides
 from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.names import side_in_folder, side_in_text
 from tests.support import dicom
 
@@ -14,7 +15,7 @@ MIRRORED = {"PatientOrientation": ["R", "F"]}
 
 
 def sides(name, tags, legs, side_by_side=None, turns=0):
-    film = Radiograph(PIXELS, header=tags and dicom(PIXELS, **tags), turns=turns)
+    film = Radiograph(PIXELS, tags=FilmTags.of(tags and dicom(PIXELS, **tags)), turns=turns)
     return knee_sides(film, Path("/", name), [LEGS[leg] for leg in legs], len(legs) == 2 and side_by_side is None)
 
 

@@ -144,6 +144,6 @@ def test_gradients_pass_through_a_tuned_network():
 
 @torch.no_grad()
 def test_grading_keeps_the_plain_networks_probabilities(grader, crops):
-    knees = [reading.findings[0] for reading in grader.read(crops)]
-    expected = grader.bundle.network()(grader.pipeline.prepare([knee.pixels for knee in knees])).softmax(1)
+    knees = [result.findings[0] for result in grader.read(crops)]
+    expected = grader.bundle.network()(grader.pipeline.prepare([knee.pixels for knee in knees])[0]).softmax(1)
     assert (torch.tensor([list(knee.probabilities.values()) for knee in knees]) - expected).abs().max() < 1e-4

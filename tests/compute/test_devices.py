@@ -69,7 +69,7 @@ def test_a_step_stays_on_its_device_and_waits_for_nothing(device, overlay, run, 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_device_grades_as_the_plain_network_does(device, crops):
     grader = Grader(device=device)
-    findings = [reading.findings[0] for reading in grader.read(crops, explain=True)]
+    findings = [result.findings[0] for result in grader.read(crops, explain=True)]
     with torch.no_grad():
         plain = Bundle().network()(CutPatchPair()(torch.stack([finding.crop for finding in findings]))).softmax(1)
     assert probabilities(rows_by(grader, *crops)) == pytest.approx(plain.numpy(), abs=1e-3)

@@ -68,10 +68,11 @@ def test_silence_holds_for_one_thread_whatever_the_others_do(caplog, recwarn):
 
 def test_a_cohort_gets_the_results_of_its_files_one_by_one(grader, crops, whole_film, tmp_path):
     files = [*crops[:3], whole_film, tmp_path / "missing.png", *crops[-2:]]
-    for reading, file in zip(grader.read(files, explain=True), files, strict=True):
-        (alone,), (knee,) = grader(file, explain=True), reading.findings
-        assert (knee.file, knee.reason, knee.side) == (str(file), alone.reason, alone.side)
+    for result, file in zip(grader.read(files, explain=True), files, strict=True):
+        (alone,), (knee,) = grader(file, explain=True), result.findings
+        assert (result.file, knee.reason, knee.side) == (str(file), alone.reason, alone.side)
         assert knee.probabilities == pytest.approx(alone.probabilities, abs=1e-4)
         if not knee.reason:
             assert torch.allclose(knee.heat, alone.heat, atol=1e-3)
-            assert knee.measured.cells() == pytest.approx(alone.measured.cells(), abs=0.011)
+            values, expected = (it.measurements["joint_space"].values for it in (knee, alone))
+            assert values and values == pytest.approx(expected, abs=0.011)

@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from monai_siamgap import Bundle
 from monai_siamgap.anatomy import FilmResult, Finding
 from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.anatomy.outliner import Outline, Outliner
+from monai_siamgap.bundles.configs import read_config, write_config
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.measurements import JointSpaceWidth
 from monai_siamgap.measurements.base import Measurements
@@ -55,3 +57,16 @@ def planted_reading(dataset, folder, box=None, fibula="right"):
     box, measure = box or film.frame, Measurements([PlantedWidth(bundle=str(INSTALLED))])
     knee = Finding(box=box.within(film.frame).rounded(), whole_box=box, crop_box=box, fibula=fibula)
     return FilmResult(path, str(path), film, [measure(knee.graded(range(5), [0.2] * 5), film)], measure.infos)
+
+
+def edited_bundle(folder, edit=lambda config: None):
+    """A copy of the installed bundle, with an ``inference.yaml`` that a function has changed in place."""
+    Bundle().copy_to(folder)
+    config = read_config(path := folder / "configs/inference.yaml")
+    edit(config)
+    write_config(path, config, "edited")
+    return folder
+
+
+def without_measurements(config):
+    config["measurements"] = []

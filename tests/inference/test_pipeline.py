@@ -35,7 +35,7 @@ def test_every_route_follows_the_transform_that_a_training_validated_with(gamma_
         validated,
         read_rows(tmp_path / "scores/knees.csv"),
         rows_by(Grader(gamma_run, locate=False), *files),
-        [row for reading in explained for row in reading.rows()],
+        [row for result in explained for row in result.rows()],
     ):
         assert probabilities(rows) == pytest.approx(expected, abs=2e-5)
     run_config(Bundle(gamma_run), "inference.yaml", dataset_dir=crops[0], output_dir=tmp_path / "graded")

@@ -10,7 +10,8 @@ from scipy import ndimage
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.anatomy.outliner import Outliner
-from monai_siamgap.measurements.joint_space import JSW_COLUMNS
+from monai_siamgap.bundles.migration import JOINT_SPACE
+from monai_siamgap.measurements.joint_space import JointSpaceWidth
 from scripts.measure_joint_space import against_experts, phantom_widths
 from tests.support import ROOT, dicom, grey, rows_by, save, two_knees
 
@@ -21,7 +22,7 @@ def unlocated():
 
 
 def widths(row):
-    return [row[name] for name in JSW_COLUMNS]
+    return [row[column.name] for column in JointSpaceWidth.info.shown_columns]
 
 
 def test_the_outlines_agree_with_the_experts(grader, data):
@@ -33,7 +34,7 @@ def test_the_outlines_agree_with_the_experts(grader, data):
 def test_phantoms_with_oblong_pixels_are_measured_within_a_fifth_of_a_millimetre(unlocated, tmp_path):
     truths, measured = phantom_widths(unlocated, tmp_path, 12)
     assert measured == pytest.approx(truths, abs=0.2)
-    assert Bundle().joint_space_weights.stat().st_size < 3e6
+    assert Bundle().model_file(JOINT_SPACE).stat().st_size < 3e6
 
 
 def test_mirroring_keeps_the_compartments_even_under_a_wrong_name(grader, unlocated, crops, tmp_path):
@@ -51,7 +52,8 @@ def test_mirroring_keeps_the_compartments_even_under_a_wrong_name(grader, unloca
 @pytest.mark.slow
 def test_a_film_gives_the_same_millimetres_however_it_is_stored(grader, whole_film, tmp_path):
     pixels = two_knees(whole_film)
-    mm = round(80 / grader(whole_film)[0].measured.plateau, 4)
+    (knee,) = grader(save(dicom(grey(whole_film), PixelSpacing=[0.3, 0.3]), tmp_path / "one.dcm"))
+    mm = round(0.3 * 80 / knee.value("joint_space", "plateau_mm"), 4)
     oblong = np.asarray(Image.fromarray(pixels).resize((pixels.shape[1], 2 * pixels.shape[0])))
     nifti = nibabel.Nifti1Image(oblong.T, np.diag([mm / 1000, mm / 2000, 1, 1]))
     nifti.header.set_xyzt_units("meter")
@@ -68,7 +70,8 @@ def test_a_film_gives_the_same_millimetres_however_it_is_stored(grader, whole_fi
     assert expected["jsw_medial_mm"] == pytest.approx(0.8 * expected["jsw_medial_pct"], abs=0.1)
     for row in others:
         assert widths(row) == pytest.approx(widths(expected), abs=0.2)
-    assert [grader(path)[0].measured.spacing_source for path in paths[:2]] == ["ImagerPixelSpacing", "PixelSpacing"]
+    sources = [grader(path)[0].value("joint_space", "spacing_source") for path in paths[:2]]
+    assert sources == ["ImagerPixelSpacing", "calibrated PixelSpacing"]
 
 
 def test_a_border_does_not_change_the_millimetres(grader, crops, tmp_path):
@@ -82,14 +85,16 @@ def test_without_a_joint_to_see_the_cells_are_empty_and_the_grade_stands(unlocat
     pixels = grey(crops[0]).copy()
     pixels[110:225] = ndimage.gaussian_filter1d(pixels, 25, 0)[110:225]
     Image.fromarray(pixels).save(tmp_path / "smeared.png")
-    (reading,) = unlocated.read(tmp_path / "smeared.png")
-    (row,) = reading.rows()
-    assert (row["status"], widths(row), reading.findings[0].joint_space) == ("graded", [None] * 4, None)
+    (result,) = unlocated.read(tmp_path / "smeared.png")
+    (row,) = result.rows()
+    assert (row["status"], widths(row), result.findings[0].joint_space) == ("graded", [None] * 4, None)
 
 
 def test_a_wire_in_the_joint_is_not_taken_for_bone_on_bone(grader, crops, tmp_path):
     (knee,), pixels = grader(crops[2]), grey(crops[2]) // 2
-    middle = ((knee.measured.margins.femur + knee.measured.margins.tibia) / 2).astype(int)
+    (outline,) = Outliner.from_weights(Bundle().model_file(JOINT_SPACE))(knee.crop[None])
+    assert outline.is_trusted
+    middle = ((outline.margins.femur + outline.margins.tibia) / 2).astype(int)
     for offset in range(-2, 2):
         pixels[middle[20:120] + offset, np.arange(20, 120)] = 255
     Image.fromarray(pixels).save(tmp_path / "wire.png")

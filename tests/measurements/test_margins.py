@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from monai_siamgap.anatomy.findings import Finding
 from monai_siamgap.anatomy.margins import CENTRES, Margins
-from monai_siamgap.measurements.joint_space import JointSpace
+from monai_siamgap.measurements.joint_space import REMARKS, widths_of
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.radiograph import Spacing
 from monai_siamgap.records.boxes import Box
@@ -15,6 +16,10 @@ NOISE = np.random.default_rng(0).random((400, 400), np.float32)
 def level(left_gap, right_gap, slope=0.0):
     tibia = 180 + slope * (CENTRES - 149.5)
     return Margins(tibia - np.where(CENTRES < 149.5, left_gap, right_gap), tibia, 24.5, 274.5)
+
+
+def measure(film, box, fibula):
+    return widths_of(level(10, 20), Finding(crop_box=box, fibula=fibula), film)
 
 
 @given(st.floats(2, 30), st.floats(2, 30), st.floats(-0.1, 0.1), st.floats(0.6, 1.6))
@@ -47,10 +52,12 @@ def test_only_the_weight_bearing_part_counts_and_bone_on_bone_is_zero():
 )
 def test_compartments_need_a_fibula_and_millimetres_a_credible_spacing(fibula, column_mm, expected):
     film = Radiograph(NOISE, has_spacing=True, spacing=Spacing.stated(column_mm, "PixelSpacing"))
-    assert JointSpace.measure(level(10, 20), film, Box(50, 50, 349, 349), fibula).cells() == expected
+    values = measure(film, Box(50, 50, 349, 349), fibula).values
+    assert {name: it for name, it in values.items() if name.startswith("jsw")} == pytest.approx(expected)
 
 
 def test_a_plateau_that_runs_off_the_film_is_not_measured():
-    assert JointSpace.measure(level(10, 20), Radiograph(NOISE), Box(-20, 0, 279, 299), "left")
-    assert not JointSpace.measure(level(10, 20), Radiograph(NOISE), Box(-28, 0, 271, 299), "left")
-    assert not JointSpace.measure(level(10, 20), Radiograph(NOISE), Box(129, 0, 428, 299), "left")
+    assert measure(Radiograph(NOISE), Box(-20, 0, 279, 299), "left").values
+    for box in (Box(-28, 0, 271, 299), Box(129, 0, 428, 299)):
+        found = measure(Radiograph(NOISE), box, "left")
+        assert (found.values, found.shapes, found.mask, found.remark) == ({}, (), None, REMARKS["no_outline"])

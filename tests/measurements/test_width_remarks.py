@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-from monai_siamgap.outputs.width_remarks import remarks
 
 from monai_siamgap.measurements.joint_space import REMARKS
-from monai_siamgap.radiographs.tags import spacing_source
-from tests.inference.support import planted_reading
+from tests.inference.support import planted_reading, with_planted_outlines
 from tests.support import dicom
 
 AT_DETECTOR = {"ImagerPixelSpacing": [0.4, 0.4]}
@@ -24,12 +22,13 @@ AT_DETECTOR = {"ImagerPixelSpacing": [0.4, 0.4]}
     ],
 )
 def test_the_remark_names_the_source_of_the_millimetres(tmp_path, tags, source):
-    reading = planted_reading(dicom(np.eye(299, dtype=np.uint8), **tags), tmp_path)
-    assert (spacing_source(reading), remarks(reading)) == (source, [REMARKS[source or "no_spacing"]])
+    (knee,) = planted_reading(dicom(np.eye(299, dtype=np.uint8), **tags), tmp_path).findings
+    found = knee.measurements["joint_space"]
+    assert (found.values.get("spacing_source", ""), found.remark) == (source, REMARKS[source or "no_spacing"])
 
 
-def test_the_remark_says_why_there_are_no_widths(tmp_path):
-    reading = planted_reading(dicom(np.eye(299, dtype=np.uint8), **AT_DETECTOR), tmp_path, fibula="")
-    assert remarks(reading) == [REMARKS["no_fibula"]]
-    reading.findings[0].measured = None
-    assert remarks(reading) == [REMARKS["no_outline"]]
+def test_the_remark_says_why_there_are_no_widths(grader, crops, tmp_path, monkeypatch):
+    (knee,) = planted_reading(dicom(np.eye(299, dtype=np.uint8), **AT_DETECTOR), tmp_path, fibula="").findings
+    assert knee.measurements["joint_space"].remark == REMARKS["no_fibula"]
+    (knee,) = with_planted_outlines(grader, monkeypatch, doubt=np.inf)(crops[0])
+    assert knee.measurements["joint_space"].remark == REMARKS["no_outline"]

@@ -2,10 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
-from monai_siamgap.inference.finding import second_look
 from PIL import Image, ImageDraw
 
 from monai_siamgap import Grader, predict
+from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.pictures import silhouette
 from tests.inference.support import with_a_missing_knee
 from tests.support import dicom, grey, save
@@ -107,4 +107,4 @@ def test_a_silhouette_keeps_a_leg_and_loses_letters(letters):
 
 @pytest.mark.parametrize(("grade", "p", "marked"), [(1, 0.699, 1), (1, 0.7, 0), (0, 0.4, 1), (None, None, 0)])
 def test_a_grade_under_70_percent_gets_a_second_look(grade, p, marked):
-    assert second_look({"grade": grade, f"p_kl{grade}": p}) == marked
+    assert KneeRecord(grade=grade, probabilities={grade: p} if p else {}).second_look == marked

@@ -21,11 +21,11 @@ MARKUP = "<img src=x> & </script>"
 
 
 @pytest.fixture(scope="module")
-def out(grader, data, crops, whole_film, tmp_path_factory):
+def out(grader, no_knee, crops, whole_film, tmp_path_factory):
     films = tmp_path_factory.mktemp("report") / "films"
     (films / LONG).parent.mkdir(parents=True)
     Image.fromarray(two_knees(whole_film)).save(films / LONG)
-    shutil.copy(min((data / "views/other-parts").iterdir()), films / "chest.jpg")
+    shutil.copy(no_knee, films / "chest.jpg")
     for number, crop in enumerate(crops * 2):
         shutil.copy(crop, films / f"crop {number:02d} {crop.name}")
     for side in (30, 40):

@@ -1,0 +1,1 @@
+from tests.integrations.conftest import study  # noqa: F401 (a fixture)
