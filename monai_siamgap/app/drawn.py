@@ -56,10 +56,8 @@ class BoxGrader:
             (found,) = self._grader.grade([Finding(pixels=cut_box(opened.film.pixels, box, CROP_SIZE))])
         if found.reason:
             raise UserError(found.reason)
-        knee, model = (
-            replace(found.record, box=box, side=knee.side, side_source=knee.side_source),
-            self._grader.pipeline.model,
-        )
+        knee = replace(found.record, box=box, side=knee.side, side_source=knee.side_source)
+        model = self._grader.pipeline.model
         if model.is_same(self._model):
             kept = " ".join(map(str, knee.probabilities.values()))
             return drawn_item(source, knee, box_cell=cell, probabilities_cell=kept)

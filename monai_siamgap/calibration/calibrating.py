@@ -100,7 +100,7 @@ def _read_knees(visits: list[KneeVisit], grades: list[int]) -> tuple[ReadKnees, 
         logger.warning("With fewer than %d knees, only a large gain can be told from chance.", ENOUGH_KNEES)
     if len(knees) > MOST_KNEES:
         logger.info("%d of the %d read knees are drawn at random, which is plenty.", MOST_KNEES, len(knees))
-        knees = [knees[it] for it in np.random.default_rng(0).choice(len(knees), MOST_KNEES, replace=False)]
+        knees = [knees[it] for it in np.random.RandomState(0).choice(len(knees), MOST_KNEES, replace=False)]
     return knees, is_random
 
 

@@ -55,7 +55,7 @@ class MatchedKnee:
         return own, why
 
     def rivals(self, other: Self, row: Row) -> bool:
-        """Whether a row that fits ``other`` may as well have been written for this finding."""
+        """Whether a row that fits ``other`` may as well have been written for this knee."""
         if self.match is other.match or (row.side and self.side and row.side != self.side):
             return False
         if row.where in other.match.confirmed:
@@ -70,19 +70,19 @@ class MatchedKnee:
         return not same_visit or may_be_other_knee
 
 
-def pair(candidates: list[MatchedKnee]) -> tuple[list[tuple[MatchedKnee, list[Row]]], list[tuple[str, str]]]:
-    """The knees that have rows of their own, with those rows; and the other findings' files, with the reason."""
+def pair(knees: list[MatchedKnee]) -> tuple[list[tuple[MatchedKnee, list[Row]]], list[tuple[str, str]]]:
+    """The knees that have rows of their own, with those rows; and the other knees' files, with the reason."""
     left_out = []
     claims: dict[str, list[tuple[MatchedKnee, list[Row]]]] = defaultdict(list)
     concerned = defaultdict(list)
-    for candidate in candidates:
-        for row in candidate.match.named:
-            concerned[row.where].append(candidate)
-        own, why = candidate.own_rows()
+    for knee in knees:
+        for row in knee.match.named:
+            concerned[row.where].append(knee)
+        own, why = knee.own_rows()
         if own:
-            claims[own[0].where].append((candidate, own))
+            claims[own[0].where].append((knee, own))
         else:
-            left_out.append((candidate.film.file, why))
+            left_out.append((knee.film.file, why))
     pairs = []
     for where, claimed in claims.items():
         best = [knee for knee, _ in claimed if where in knee.match.confirmed] or [knee for knee, _ in claimed]

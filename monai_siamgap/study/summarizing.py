@@ -1,8 +1,10 @@
 """``siamgap cohort``: a results folder to ``knees.csv``, ``summary.json`` and ``summary.html``."""
 
+import gc
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,19 @@ logger = logging.getLogger(__name__)
 _MOST_VISITS = 12
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large study is a million records and no garbage, and looking for some would take a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def summarize(results: Path, output: Path, labels: Path | None = None, project: str | None = None) -> dict[str, Any]:
     """Write a study's table and summary into a new folder, and give the content of ``summary.json``.
 

@@ -44,7 +44,7 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
     model, ours = summary.get("model_prevalence"), summary["prevalence"]
     is_off = is_corrected and model and not ours["low"] <= model["value"] <= ours["high"]
     mixed, known = summary["progression"]["mixed_sources"], ", ".join(map(str, summary["model_grades"]))
-    cases = [
+    possible = [
         (
             summary["prevalence_basis"] == "model",
             f"The prevalence is on {scale}, and is unchecked at this site. Its interval leaves out the model's error, "
@@ -86,7 +86,7 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
             "The column model_grade_change has the model's at both visits.",
         ),
-        *(case for info in measurements for case in _of_measurement(summary, info)),
+        *(it for info in measurements for it in _of_measurement(summary, info)),
         (
             counts["own_patients"],
             f"Files that tell no patient, and count as a patient each: {counts['own_patients']:,}. If some are of one "
@@ -106,7 +106,7 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
         ),
         (not summary["located"], "Every image was taken for a knee's crop. Nothing checked that they show real knees."),
     ]
-    return [text for applies, text in cases if applies]
+    return [text for applies, text in possible if applies]
 
 
 def _of_measurement(summary: dict[str, Any], info: MeasurementInfo) -> Iterator[tuple[int, str]]:
