@@ -1,4 +1,4 @@
-"""Files to pixels, and the knees in them."""
+"""Files to upright pixels, and their tags."""
 
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.reading import read_radiograph

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.damage import DAMAGED, decoding
@@ -14,6 +14,7 @@ from monai_siamgap.radiographs.radiograph import TOO_LARGE, Radiograph, check_si
 _SIGNATURE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|BM.{4}\0{4}|.{4}jP  |\xff\x4f\xff\x51", re.S
 )
+_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"RIFF")
 
 
 def read_picture(stream: BinaryIO) -> Radiograph:
@@ -36,14 +37,28 @@ def _open(stream: BinaryIO) -> ImageFile.ImageFile:
     try:
         return Image.open(stream, formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000"))
     except UnidentifiedImageError as error:
-        stream.seek(0)
-        if _SIGNATURE.match(stream.read(16)):
+        if _is_damaged(stream):
             raise Refusal(ReasonCode.DAMAGED, DAMAGED) from error
         raise Refusal(
             ReasonCode.UNSUPPORTED, "not a readable image; give DICOM, PNG, JPEG, TIFF, WebP, NIfTI, NRRD or MHA"
         ) from error
     except Image.DecompressionBombError as error:
         raise Refusal(ReasonCode.TOO_LARGE, TOO_LARGE) from error
+
+
+def _is_damaged(stream: BinaryIO) -> bool:
+    """Whether a file that Pillow cannot open starts as a picture, and is not of a rare kind like 12-bit JPEG."""
+    for plugin in (JpegImagePlugin.JpegImageFile, TiffImagePlugin.TiffImageFile):
+        stream.seek(0)
+        try:
+            plugin(stream)
+        except SyntaxError as error:
+            if str(error).startswith(("cannot handle", "unknown pixel mode")):
+                return False
+    stream.seek(0)
+    if len(start := stream.read(16)) < 16:
+        return any(start[: len(it)] == it[: len(start)] for it in _STARTS)
+    return bool(_SIGNATURE.match(start))
 
 
 def _deep_colour(opened: Image.Image, stream: BinaryIO) -> np.ndarray:

@@ -14,6 +14,7 @@ from pydicom import Dataset
 from pydicom.uid import UID
 
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.radiographs.damage import DAMAGED, decoding
 from monai_siamgap.radiographs.radiograph import check_size
 from monai_siamgap.radiographs.tags import number, text
 
@@ -30,6 +31,14 @@ def _jpeg(stream: bytes) -> np.ndarray:
     if b"\xff\xd9" not in stream[stream.rfind(b"\xff\xda") :]:  # libjpeg would fill the rest with grey
         raise ValueError("the JPEG stream is cut short")
     return imagecodecs.jpeg8_decode(stream)
+
+
+def _rle(stream: bytes, kind: str) -> bytes | bytearray:
+    count, *starts = struct.unpack_from("<16I", stream)
+    edges = [64, *starts[:count], len(stream)]
+    if not 0 < count < 16 or edges != sorted(edges):  # the decoder would crash the process
+        raise ValueError("the RLE segments are out of order")
+    return imagecodecs.dicomrle_decode(stream, kind)
 
 
 _THREADED = (imagecodecs.jpeg2k_decode, imagecodecs.jpegxl_decode)
@@ -49,21 +58,31 @@ def stored_values(dataset: Dataset, threads: int = 1) -> np.ndarray:
     """The one frame as integers: ``[H, W]``, or ``[H, W, 3]`` in RGB.
 
     Raises:
-        Refusal: if the transfer syntax or the pixels' type is not one of radiography's.
+        Refusal: if they are damaged, or the transfer syntax or the pixels' type is not one of radiography's.
     """
     syntax, allocated = text(dataset.file_meta, "TransferSyntaxUID"), int(number(dataset, "BitsAllocated"))
     if not allocated:  # pydicom gives no tags at all for a file that ends within compressed pixels
-        raise ValueError("the file is cut short")
+        raise Refusal(ReasonCode.DAMAGED, DAMAGED)
     if syntax not in (*_UNENCAPSULATED, *_WRAPPERS, _RLE, *_CODECS):
         raise _unsupported(f"its transfer syntax ({UID(syntax[:64]).name})")
     if allocated not in (8, 16, 32) or "FloatPixelData" in dataset:
         raise _unsupported(f"its type of pixel ({allocated} bits)")
+    pixels = _decoded(dataset, syntax, allocated, threads)
+    return _significant_bits(pixels, dataset, is_compressed=syntax in _CODECS) if pixels.ndim == 2 else pixels
+
+
+@decoding()
+def _decoded(dataset: Dataset, syntax: str, allocated: int, threads: int) -> np.ndarray:
     if syntax in _CODECS:
         codec = _CODECS[syntax]
-        pixels = codec(_frame(dataset.PixelData), **({"numthreads": threads} if codec in _THREADED else {}))
-        check_size(pixels.shape[:2])
+        try:
+            pixels = codec(_frame(dataset.PixelData), **({"numthreads": threads} if codec in _THREADED else {}))
+        except MemoryError as error:
+            if len(shape := getattr(error, "shape", ())) > 1:  # NumPy tells what size the stream claimed
+                check_size(shape[:2])
+            raise
     elif syntax == _RLE:
-        planes = imagecodecs.dicomrle_decode(_frame(dataset.PixelData), f"u{allocated // 8}")
+        planes = _rle(_frame(dataset.PixelData), f"u{allocated // 8}")
         pixels = _arranged(np.frombuffer(planes, f"u{allocated // 8}"), dataset, by_plane=True)
     else:
         content = _WRAPPERS[syntax](_frame(dataset.PixelData)) if syntax in _WRAPPERS else dataset.PixelData
@@ -72,7 +91,8 @@ def stored_values(dataset: Dataset, threads: int = 1) -> np.ndarray:
         cells = np.frombuffer(content, f"{'>' if syntax == _BIG_ENDIAN else '<'}u{allocated // 8}")
         cells = cells.astype(f"u{allocated // 8}", copy=False)
         pixels = _arranged(cells, dataset, by_plane=number(dataset, "PlanarConfiguration") == 1)
-    return _significant_bits(pixels, dataset, is_compressed=syntax in _CODECS) if pixels.ndim == 2 else pixels
+    check_size(pixels.shape[:2])
+    return pixels
 
 
 def _unsupported(what: str) -> Refusal:
@@ -102,7 +122,7 @@ def _arranged(cells: np.ndarray, dataset: Dataset, by_plane: bool) -> np.ndarray
 def _significant_bits(pixels: np.ndarray, dataset: Dataset, is_compressed: bool) -> np.ndarray:
     """The value that Bits Stored, High Bit and Pixel Representation describe within each cell."""
     width, is_signed = 8 * pixels.itemsize, number(dataset, "PixelRepresentation") == 1
-    stored = min(int(number(dataset, "BitsStored")) or width, width)
+    stored = min(max(int(number(dataset, "BitsStored")), 0) or width, width)
     below = min(int(number(dataset, "HighBit")) + 1, width) - stored
     cells, kind = pixels.view(f"u{pixels.itemsize}"), f"{'i' if is_signed else 'u'}{pixels.itemsize}"
     if below > 0:

@@ -7,7 +7,7 @@ import pydicom
 from pydicom import Dataset
 
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.radiographs.damage import decoding
+from monai_siamgap.radiographs.damage import BoundedFile, decoding
 from monai_siamgap.radiographs.decoding import stored_values
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.radiographs.greyscale import to_presentation
@@ -28,9 +28,9 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
     """Read a radiograph upright and with bone bright, as far as its tags say. What they hide is black."""
     header = read_header(path)
     _check_tags(header)
-    with decoding():
-        dataset = pydicom.dcmread(path, force=True)
-        stored = stored_values(dataset, threads)
+    with BoundedFile(path) as stream, decoding():
+        dataset = pydicom.dcmread(stream, force=True)
+    stored = stored_values(dataset, threads)
     pixels, exposed = to_presentation(stored, dataset), None
     if (hidden := hidden_pixels(stored, dataset)) is not None:
         pixels[hidden] = pixels.min(where=~hidden, initial=np.inf)

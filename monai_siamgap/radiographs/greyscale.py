@@ -35,7 +35,7 @@ def _attenuation(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
     """A detector's values grow with the X-rays that reach it; a radiograph shows their logarithm."""
     intensity = stored.astype(np.float32)
     if number(dataset, "PixelIntensityRelationshipSign", 1) < 0:
-        intensity = np.float32(2 ** number(dataset, "BitsStored", 16) - 1) - intensity
+        intensity = np.float32(2 ** min(number(dataset, "BitsStored", 16), 32) - 1) - intensity
     return -np.log(intensity.clip(min=1))
 
 
@@ -63,7 +63,7 @@ def _values_of_interest(pixels: np.ndarray, dataset: Dataset) -> np.ndarray:
 def _look_up(pixels: np.ndarray, item: Dataset, name: str) -> np.ndarray | None:
     """Apply the table ``{name}Data``, unless it is malformed."""
     descriptor, data = numbers(item, f"{name}Descriptor"), values(item, f"{name}Data")
-    if len(descriptor) != 3 or not data:
+    if len(descriptor) != 3 or abs(descriptor[1]) >= 2**16 or not data:
         return None
     count, first = int(descriptor[0]) % 2**16 or 2**16, int(descriptor[1])
     if first >= 2**15 > pixels.max():  # a negative value that was written unsigned
@@ -72,9 +72,11 @@ def _look_up(pixels: np.ndarray, item: Dataset, name: str) -> np.ndarray | None:
         is_packed = len(data[0]) < 2 * count - 1 and descriptor[2] <= 8
         words = ">u2" if getattr(item, "read_little_endian", None) is False else "<u2"
         data = np.frombuffer(data[0], *(("u1",) if is_packed else (words, len(data[0]) // 2))).tolist()
-    if len(data) < count:
+    try:
+        table = np.asarray(data[:count], np.float32).reshape(count)
+    except (TypeError, ValueError, OverflowError):  # its values are too few, or no numbers
         return None
-    return np.asarray(data, np.float32)[:count].take(pixels.astype(np.int32) - first, mode="clip")
+    return table.take(pixels.astype(np.int32) - first, mode="clip")
 
 
 def _required(pixels: np.ndarray | None, what: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from monai_siamgap.errors import ReasonCode, Refusal, UserError
 from monai_siamgap.radiographs.bitmaps import read_picture
+from monai_siamgap.radiographs.damage import BoundedFile
 from monai_siamgap.radiographs.dicom import read_dicom
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.slices import ITK_SUFFIXES, NIFTI_SUFFIXES, read_itk, read_nifti
@@ -50,7 +51,7 @@ def _read(path: Path, threads: int) -> Radiograph:
         raise Refusal(ReasonCode.UNREADABLE, "the file does not exist, or is no regular file; check its path")
     if not path.stat().st_size:
         raise Refusal(ReasonCode.EMPTY, "the file is empty; copy or export it again")
-    with path.open("rb") as stream:
+    with BoundedFile(path) as stream:
         start = stream.read(512)  # first, since ITK would not tell a disk's error from a damaged file
         if path.name.lower().endswith(NIFTI_SUFFIXES):
             return read_nifti(path)

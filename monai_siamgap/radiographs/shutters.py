@@ -20,9 +20,9 @@ def hidden_pixels(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
 
 def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     """Padding reaches the image's edge. Burnt-out bone and metal may have the same value, and stay."""
-    if not (limits := numbers(dataset, "PixelPaddingValue")[:1]):
+    if not (limits := _values(dataset, "PixelPaddingValue")[:1]):
         return None
-    limits += numbers(dataset, "PixelPaddingRangeLimit")[:1]
+    limits += _values(dataset, "PixelPaddingRangeLimit")[:1]
     kind = f"{stored.dtype.kind}2"  # the tags' own sign is often the wrong one
     low, *_, high = sorted(np.array(limits * 2, np.int64).astype(kind).tolist())
     mask = (stored >= low) & (stored <= high)
@@ -34,6 +34,12 @@ def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     return is_outer[parts] & mask
 
 
+def _values(dataset: Dataset, keyword: str) -> list[float]:
+    """A tag's numbers, unless one is beyond 16 bits, as no padding and no place on a film is."""
+    found = numbers(dataset, keyword)
+    return found if all(abs(it) <= 2**16 for it in found) else []
+
+
 def _rim(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
@@ -42,9 +48,9 @@ def _shutter(shape: str, size: tuple[int, ...], dataset: Dataset) -> np.ndarray 
     """What lies outside one shutter. Its tags count rows and columns from 1."""
     sheet = Image.new("1", (size[1], size[0]), 1)
     pen = ImageDraw.Draw(sheet)
-    edges = [edge - 1 for name in _EDGES for edge in numbers(dataset, f"Shutter{name}Edge")]
-    circle = numbers(dataset, "CenterOfCircularShutter") + numbers(dataset, "RadiusOfCircularShutter")
-    corners = [place - 1 for place in numbers(dataset, "VerticesOfThePolygonalShutter")]
+    edges = [edge - 1 for name in _EDGES for edge in _values(dataset, f"Shutter{name}Edge")]
+    circle = _values(dataset, "CenterOfCircularShutter") + _values(dataset, "RadiusOfCircularShutter")
+    corners = [place - 1 for place in _values(dataset, "VerticesOfThePolygonalShutter")]
     if shape == "RECTANGULAR" and len(edges) == 4 and edges[0] < edges[2] and edges[1] < edges[3]:
         pen.rectangle(edges, 0)
     elif shape == "CIRCULAR" and len(circle) == 3 and circle[2] > 0:

@@ -14,12 +14,12 @@ import pydicom
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from monai_siamgap.errors import Refusal
-from monai_siamgap.radiographs.damage import decoding
+from monai_siamgap.radiographs.damage import BoundedFile, decoding
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.I)
-
 
 _is_silent = ContextVar("is_silent", default=False)
 
@@ -59,8 +59,8 @@ def is_dicom(path: Path) -> bool:
 
 def read_header(path: Path) -> Dataset:
     """The tags of a DICOM file, without its pixels."""
-    with silence_pydicom(), decoding():
-        return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    with silence_pydicom(), BoundedFile(path) as stream, decoding():
+        return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
 
 
 def header_if_any(path: Path) -> Dataset | None:
@@ -78,9 +78,9 @@ def values(header: Dataset | None, keyword: str) -> list[Any]:
         try:
             value = header[keyword].value
         except Exception:  # pydicom converts a value on first use, and has an error for each way in which that fails
-            element = header.get_item(keyword)
+            element = dict(header.items())[Tag(keyword)]  # get_item would try again to convert an empty one
             is_text = isinstance(element, RawDataElement) and element.VR in ("DS", "IS", None)
-            return element.value.decode("latin-1").split("\\") if is_text else []
+            return element.value.decode("latin-1").split("\\") if is_text and element.value else []
     if value is None or value in ("", b""):
         return []
     return list(value) if isinstance(value, MultiValue | list | pydicom.Sequence) else [value]
@@ -94,7 +94,7 @@ def text(header: Dataset | None, keyword: str) -> str:
 def numbers(header: Dataset | None, keyword: str) -> list[float]:
     """A tag's numbers. Some systems write them with a decimal comma."""
     words = [str(value).strip(" \0").replace(",", ".") for value in values(header, keyword)]
-    return list(map(float, words)) if all(map(_NUMBER.fullmatch, words)) else []
+    return list(map(float, words)) if all(_NUMBER.fullmatch(it) and math.isfinite(float(it)) for it in words) else []
 
 
 def number(header: Dataset | None, keyword: str, default: float = 0) -> float:
