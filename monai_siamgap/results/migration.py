@@ -73,28 +73,28 @@ def stored_columns(columns: list[str], stored_format: int) -> list[str]:
     return columns[: columns.index("reason_code")] if stored_format == 1 else columns
 
 
-def upgrade_film(entry: dict[str, Any], written_ns: int) -> FilmRecord:
+def upgrade_film(stored: dict[str, Any], written_ns: int) -> FilmRecord:
     """A later line of a journal that was last written at some time.
 
     Where it has no digest, its stamp gets that time as a third number, for :func:`identify`.
     """
-    rows, digest, size = entry["rows"], entry.get("digest"), entry.get("size")
+    rows, digest, size = stored["rows"], stored.get("digest"), stored.get("size")
     knees = tuple(map(_knee, rows))
-    if "outlines" in entry:
+    if "outlines" in stored:
         knees = tuple(
-            knee if knee.reason else _with_joint_space(knee, row, outline, entry.get("spacing_source", ""))
-            for knee, row, outline in zip(knees, rows, entry["outlines"], strict=True)
+            knee if knee.reason else _with_joint_space(knee, row, outline, stored.get("spacing_source", ""))
+            for knee, row, outline in zip(knees, rows, stored["outlines"], strict=True)
         )
-    is_undigested = digest is None and entry["stamp"]
+    is_undigested = digest is None and stored["stamp"]
     return FilmRecord(
         file=rows[0]["file"],
         knees=knees,
         digest=digest or "",
-        stamp=(*entry["stamp"], entry.get("written_ns", written_ns)) if is_undigested else tuple(entry["stamp"]),
+        stamp=(*stored["stamp"], stored.get("written_ns", written_ns)) if is_undigested else tuple(stored["stamp"]),
         size=size and tuple(size),
-        is_crop=entry.get("is_crop") or bool(size and knees[0].box == (0, 0, *size)),
-        unwritten=tuple(entry.get("unwritten", ())),
-        **{name: entry[name] for name in ("key", "base", "patient", "date", "turns", "image") if name in entry},
+        is_crop=stored.get("is_crop") or bool(size and knees[0].box == (0, 0, *size)),
+        unwritten=tuple(stored.get("unwritten", ())),
+        **{name: stored[name] for name in ("key", "base", "patient", "date", "turns", "image") if name in stored},
     )
 
 

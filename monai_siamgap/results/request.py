@@ -30,9 +30,15 @@ class Request:
     served: bool = False
 
     def difference(self, other: Self) -> str | None:
-        """The name of a setting that keeps two requests' results apart, if there is one. Measurements do not."""
+        """The name of a setting that keeps two requests' results apart, if there is one.
+
+        Measurements do so only if two of them claim one column.
+        """
         if not self.model.is_same(other.model):
             return "model"
+        owners = {column.name: info.name for info in other.measurements for column in info.columns}
+        if any(owners.get(it.name, info.name) != info.name for info in self.measurements for it in info.columns):
+            return "measurements"
         settings = ("inputs", "report", "dicom", "features", "locate", "shard", "served")
         return next((name for name in settings if getattr(self, name) != getattr(other, name)), None)
 

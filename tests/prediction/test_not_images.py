@@ -55,8 +55,9 @@ def test_they_are_counted_and_listed_and_no_refusal(grader, crops, tmp_path, cap
     assert main(["predict", str(films), "--output", str(tmp_path / "out")]) == 0
     assert "Files that are not images: 1" in caplog.text
     assert read_rows(tmp_path / "out/not_images.csv") == [{"file": str(films / "AUTORUN.INF")}]
-    graded, refused, table, _ = summary = predict(films, tmp_path / "out", grader)
-    assert (graded, refused, len(read_rows(table)), summary.not_images) == (1, 0, 1, (str(films / "AUTORUN.INF"),))
+    summary = predict(films, tmp_path / "out", grader)
+    assert (summary.graded, summary.refused, len(read_rows(summary.table))) == (1, 0, 1)
+    assert summary.not_images == (str(films / "AUTORUN.INF"),)
     (films / "AUTORUN.INF").unlink()
     predict(films, tmp_path / "out", grader)
     assert not (tmp_path / "out/not_images.csv").exists()

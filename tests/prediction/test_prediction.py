@@ -1,7 +1,7 @@
+import os
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,9 @@ import torch
 
 from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.cli import main
-from monai_siamgap.prediction.predicting import merge
+from monai_siamgap.prediction import merge
 from monai_siamgap.results.layout import JOURNAL
+from tests.results.support import counts
 from tests.support import SIAMGAP, dicom, grey, probabilities, read_rows, save, wait_for
 
 HEADER = (
@@ -139,10 +140,10 @@ def test_shards_of_a_folder_that_grew_merge_only_once_they_have_caught_up(quick,
 
 def test_a_refused_file_is_read_again_once_it_is_mended(quick, films, tmp_path):
     (broken := tmp_path / "films/0/0.png").touch()
-    assert predict(films, "out", quick, report=False)[:2] == (10, 1)
+    assert counts(predict(films, "out", quick, report=False)) == (10, 1)
     earlier = table("out")[1:]
     shutil.copy(next(tmp_path.glob("films/1/*")), broken)
-    assert predict(films, "out", quick, report=False)[:2] == (11, 0)
+    assert counts(predict(films, "out", quick, report=False)) == (11, 0)
     assert table("out")[:-1] == earlier
 
 
@@ -155,10 +156,12 @@ def test_the_exit_status_tells_the_outcomes_apart_and_no_name_leaks(crops, tmp_p
     assert b"rgen" not in written + "".join(capfd.readouterr()).encode()
 
 
-def test_help_answers_at_once():
-    began = time.monotonic()
-    assert "--output" in subprocess.check_output([SIAMGAP, "predict", "--help"], text=True)
-    assert time.monotonic() - began < 1.5
+def test_help_waits_for_no_large_library():
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run([SIAMGAP, "predict", "--help"], env=environment, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--output" in done.stdout and "monai_siamgap.cli" in imported
+    assert not imported & {"monai", "torch", "mlflow", "onnxruntime", "pandas", "scipy", "numpy", "pydicom", "itk"}
 
 
 def test_features_have_a_row_for_each_graded_row_and_follow_the_table(quick, films, tmp_path):

@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader, UserError, predict
-from monai_siamgap.prediction.predicting import merge
-from monai_siamgap.records.ids import identity
-from monai_siamgap.results import changes
+from monai_siamgap.bundles.migration import LOCATOR
+from monai_siamgap.prediction import merge
+from monai_siamgap.results import ResultsFolder, changes, identity
 from monai_siamgap.results.identity import content_of, key_of
-from monai_siamgap.results.journal import read_journal
 from tests.inference.support import snapshot
+from tests.results.support import counts, with_other_step
 from tests.support import dicom, grey, read_rows, save
 
 
@@ -52,7 +52,7 @@ def test_the_same_bytes_sent_again_change_nothing(quick, films):
     Path("sent").replace(films / "b.dcm")
     predict(films, "out", quick, dicom=True)
     assert snapshot(Path("out")) == before
-    assert list(read_journal(Path("out")))[2]["digest"] == hashlib.sha256((films / "b.dcm").read_bytes()).hexdigest()
+    assert ResultsFolder(Path("out")).films()[1].digest == hashlib.sha256((films / "b.dcm").read_bytes()).hexdigest()
 
 
 @pytest.mark.parametrize("settled_ns", [0, 10**12])
@@ -76,7 +76,7 @@ def test_untouched_files_are_not_read_again(quick, films, monkeypatch):
 def test_a_changed_file_loses_its_pictures_and_dicom_results(quick, films):
     predict(films, "out", quick, dicom=True)
     (films / "b.dcm").write_bytes(b"")
-    assert predict(films, "out", quick, dicom=True)[:2] == (2, 1)
+    assert counts(predict(films, "out", quick, dicom=True)) == (2, 1)
     assert not list(Path("out").glob(f"*/{key_of(films / 'b.dcm')}*"))
     assert len(list(Path("out").glob("*/*"))) == 10
 
@@ -113,7 +113,7 @@ def test_a_merge_follows_its_shards(quick, films):
     (films / "c.dcm").unlink()
     save(dicom(255 * (grey(Image.linear_gradient("L")) > 99).astype("u1"), Modality="CT"), films / "b.dcm")
     summary = catch_up()
-    assert (*summary[:2], summary.not_images) == (2, 1, ("films/a.txt",))
+    assert (*counts(summary), summary.not_images) == (2, 1, ("films/a.txt",))
     assert (set(rows()), rows()["c"]) == ({"b", "c", "z"}, before["c"])
     assert not any(traces(folder, films / "Doe_1R.dcm") for folder in ("part1", "part2", "out"))
     assert len(list(Path("out").glob("*/*"))) == 6
@@ -122,8 +122,8 @@ def test_a_merge_follows_its_shards(quick, films):
 def test_a_film_among_results_is_graded_or_mentioned(quick, films, caplog):
     predict(films, "films/out", quick, dicom=True)
     shutil.copy(films / "b.dcm", "films/out/dicom/late.dcm")
-    assert predict(films, "films/out", quick, dicom=True)[:2] == (4, 0)
-    assert predict(films, "out", quick, report=False)[:2] == (4, 0)
+    assert counts(predict(films, "films/out", quick, dicom=True)) == (4, 0)
+    assert counts(predict(films, "out", quick, report=False)) == (4, 0)
     assert "Not graded" not in caplog.text
     shutil.copy(films / "b.dcm", "out")
     predict(films, "out", quick, report=False)
@@ -154,16 +154,17 @@ def test_a_run_that_filled_the_disk_continues(quick, films, room):
         Image.open(path).load()
 
 
-def test_a_version_covers_all_weights_and_what_the_pipeline_says(quick, films):
+def test_a_version_covers_the_graders_weights_and_what_the_pipeline_says(quick, films):
     predict(films, "out", quick, report=False)
     Bundle().copy_to(Path("model"))
     config, versions = Path("model/configs/inference.yaml"), [Bundle().version]
     config.write_bytes(b"# A remark\r\n" + config.read_bytes().replace(b"\n", b"\r\n"))
     assert Bundle("model").version == versions[0]
-    for path in (config, Bundle("model").locator_weights, Bundle("model").weights):
-        path.write_bytes(path.read_bytes() + b"setting: 1\n")
+    with_other_step("model")
+    versions.append(Bundle("model").version)
+    with pytest.raises(UserError, match="differ in model"):
+        predict(films, "out", Grader("model", locate=False), report=False)
+    for path in (Bundle("model").model_file(LOCATOR), Bundle("model").weights):
+        path.write_bytes(path.read_bytes() + b"more")
         versions.append(Bundle("model").version)
-        if path == config:
-            with pytest.raises(UserError, match="differ in model"):
-                predict(films, "out", Grader("model", locate=False), report=False)
     assert len(set(versions)) == 4

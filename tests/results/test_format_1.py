@@ -1,25 +1,24 @@
 """Results folders that release 0.1.0 wrote."""
 
 import ast
+import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from monai_siamgap.results.format_1 import upgrade_entry
 from PIL import Image
 
-from monai_siamgap import Bundle, Grader, UserError, predict
-from monai_siamgap.prediction.predicting import merge
-from monai_siamgap.results.identity import key_of
-from monai_siamgap.results.journal import read_journal
+from monai_siamgap import Grader, UserError, predict
+from monai_siamgap.prediction import merge
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.results.identity import key_of, stamp_of
 from monai_siamgap.results.layout import JOURNAL
-from monai_siamgap.results.migration import _CODES
+from monai_siamgap.results.migration import _CODES, upgrade_film
 from tests.inference.support import snapshot
+from tests.results.support import counts, run_release, stored_format, with_other_weights, without_grading
 from tests.support import read_rows
 
 pytestmark = pytest.mark.slow
@@ -29,6 +28,13 @@ grader = Grader(locate=False)
 predict("films", "whole", grader)
 for number in (1, 2):
     predict("films", f"part{number}", grader, shard=(number, 2))
+"""
+SCRIPT_0_2 = """
+import sys
+from monai_siamgap import Grader, predict
+from monai_siamgap.inference.prediction import merge
+predict("films", f"{sys.argv[1]}/continued", Grader(sys.argv[2], locate=False))
+merge(["part1", "part2"], f"{sys.argv[1]}/merged")
 """
 
 
@@ -41,8 +47,18 @@ def written(release_0_1, crops, tmp_path_factory):
         os.utime(folder / f"films/{name}.bmp", (1e9, 1e9 + (name == "a")))
     (folder / "films/empty.png").touch()
     (folder / "films/notes.txt").write_text("notes")
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=folder, env=os.environ | {"PYTHONPATH": release_0_1}, check=True)
-    assert b'"format": 1' in (folder / "whole" / JOURNAL).read_bytes()
+    assert run_release(release_0_1, SCRIPT, folder) == 0
+    assert stored_format(folder / "whole") == 1
+    return folder
+
+
+@pytest.fixture(scope="module")
+def by_0_2(written, release_0_1, release_0_2, tmp_path_factory):
+    """A folder that release 0.2.0 continued, and one that it merged from shards of format 1."""
+    folder = tmp_path_factory.mktemp("format-1-to-2")
+    shutil.copytree(written / "whole", folder / "continued")
+    assert run_release(release_0_2, SCRIPT_0_2, written, folder, release_0_1 / "bundle") == 0
+    assert stored_format(folder / "continued") == stored_format(folder / "merged") == 2
     return folder
 
 
@@ -55,7 +71,10 @@ def own(release_0_1):
 def out(written, tmp_path, monkeypatch):
     monkeypatch.chdir(written)
     shutil.copytree("films", tmp_path / "films")
+    stamps = list(map(stamp_of, sorted(Path("films").iterdir())))
     yield shutil.copytree("whole", tmp_path / "out")
+    if list(map(stamp_of, sorted(Path("films").iterdir()))) == stamps:
+        return
     shutil.rmtree("films")
     shutil.copytree(tmp_path / "films", "films")
     for journal in written.glob(f"*/{JOURNAL}"):  # as if written after the films were put back
@@ -64,36 +83,49 @@ def out(written, tmp_path, monkeypatch):
 
 def upgraded(count=4):
     codes = ("", "", "", "empty", "unsupported")
-    return [row | {"reason_code": it} for row, it in zip(read_rows("whole/predictions.csv"), codes, strict=True)][
-        :count
-    ]
+    rows = zip(read_rows("whole/predictions.csv"), codes, strict=True)
+    return [row | {"reason_code": code} for row, code in rows][:count]
 
 
 def table(folder):
     return [{name: row[name] for name in upgraded()[0]} for row in read_rows(folder / "predictions.csv")]
 
 
-def is_veiled(folder):
+def is_blurred(folder):
     tops = [np.asarray(Image.open(path).convert("L"), float)[:60] for path in folder.glob("report_files/*")]
     return len(tops) == 9 and max(np.abs(np.diff(top)).max() for top in tops) < 8
 
 
 def test_a_finished_folder_keeps_its_rows_and_gains_codes(own, out, monkeypatch):
-    monkeypatch.setattr(own, "read", lambda files, _: iter(files))  # no file may be graded again
-    assert not is_veiled(out)
+    without_grading(own, monkeypatch)
+    assert not is_blurred(out)
     assert predict("films", out, own).not_images == ("films/notes.txt",)
     assert table(out) == upgraded()
-    request, *entries = read_journal(out)
-    assert (request["format"], request["model"]) == (2, own.bundle.version)
-    assert all(entry["digest"] for entry in entries) and is_veiled(out)
+    results = ResultsFolder(out)
+    assert (stored_format(out), results.request.model.version) == (3, own.pipeline.version)
+    assert all(film.digest for film in results.stored_films()) and is_blurred(out)
     before = snapshot(out)
     predict("films", out, own)
     assert snapshot(out) == before
 
 
-def test_old_rows_gain_the_second_look():
-    rows = [{"reason": "", "grade": 2, "p_kl2": p} for p in (0.6, 0.8)] + [{"reason": "no permission", "grade": None}]
-    assert [row["second_look"] for row in upgrade_entry({"rows": rows}, 0)["rows"]] == [1, 0, 0]
+@pytest.mark.parametrize("name", ["continued", "merged"])
+def test_a_folder_that_release_0_2_converted_opens_and_continues(own, by_0_2, out, name, monkeypatch):
+    before = snapshot(folder := by_0_2 / name)
+    assert all(film.digest for film in ResultsFolder(folder).films()) and snapshot(folder) == before
+    assert counts(predict("films", folder, without_grading(own, monkeypatch))) == (3, 1)
+    after = snapshot(folder)
+    assert before[Path("predictions.csv")].startswith(after[Path("predictions.csv")]) and table(folder) == upgraded()
+    assert all(after[path] == content for path, content in before.items() if path.suffix == ".jpg")
+    results = ResultsFolder(folder)
+    assert (stored_format(folder), results.request.model) == (3, own.pipeline.model)
+    assert all(film.digest for film in results.stored_films())
+
+
+def test_old_rows_gain_the_second_look(written):
+    _, graded, *_, refused = map(json.loads, (written / "whole" / JOURNAL).read_bytes().splitlines())
+    rows = [graded["rows"][0] | {"grade": 2, "p_kl2": p} for p in (0.6, 0.8)] + refused["rows"]
+    assert [knee.second_look for knee in upgrade_film(graded | {"rows": rows}, 0).knees] == [True, False, False]
 
 
 def test_a_folder_killed_in_a_line_or_in_a_picture_continues(own, out):
@@ -102,9 +134,9 @@ def test_a_folder_killed_in_a_line_or_in_a_picture_continues(own, out):
         lines = (out / name).read_bytes().splitlines(keepends=True)
         (out / name).write_bytes(b"".join(lines[:whole]) + lines[whole][:20])
     os.truncate(out / f"report_files/{key_of('films/b.bmp')}-0.jpg", 2000)
-    assert predict("films", out, own)[:2] == (3, 1)
+    assert counts(predict("films", out, own)) == (3, 1)
     assert table(out)[0] == upgraded()[0]
-    assert is_veiled(out)
+    assert is_blurred(out)
 
 
 def test_an_edited_table_and_another_model_are_refused(own, out, tmp_path):
@@ -113,8 +145,7 @@ def test_an_edited_table_and_another_model_are_refused(own, out, tmp_path):
     with pytest.raises(UserError, match="has been edited"):
         predict("films", out, own)
     own.bundle.copy_to(tmp_path / "other")
-    other = Grader(tmp_path / "other", locate=False)
-    Bundle(tmp_path / "other").weights.write_bytes(b"other weights")
+    other = Grader(with_other_weights(tmp_path / "other"), locate=False)
     with pytest.raises(UserError, match=r"give the bundle of model 0\.1\.0\+"):
         predict("films", out, other)
     assert snapshot(out) == before
@@ -123,7 +154,7 @@ def test_an_edited_table_and_another_model_are_refused(own, out, tmp_path):
 def test_shards_merge_whether_or_not_they_were_continued(own, out, tmp_path):
     before = snapshot(Path("part2"))
     merge(["part1", "part2"], tmp_path / "old")
-    assert table(tmp_path / "old") == upgraded(5) and is_veiled(tmp_path / "old")
+    assert table(tmp_path / "old") == upgraded(5) and is_blurred(tmp_path / "old")
     predict("films", tmp_path / "old", own)
     predict("films", first := shutil.copytree("part1", tmp_path / "part1"), own, shard=(1, 2))
     merge([first, "part2"], tmp_path / "mixed")
