@@ -24,7 +24,7 @@ def film_name(content: bytes, ending: str) -> str:
 
 
 def film_key(name: str) -> str:
-    """The key of a film's entry, pictures and DICOM results."""
+    """The key of a film's record, pictures and DICOM results."""
     return name[:_KEY_LENGTH].translate(str.maketrans(_LETTERS, _DIGITS))
 
 

@@ -79,7 +79,7 @@ class Service:
         return all(thread.is_alive() for thread in self._threads)
 
     def health(self) -> Health:
-        """A PACS that is down is a problem but no failure, since films are still taken and no result is lost."""
+        """A PACS that is down, or a film that waits, is a problem but no failure: films are taken, and none is lost."""
         store, disk = self._store, self._store.inbox.trouble or self._worker.trouble
         problems = [f"the store cannot be written: {disk}"] if disk else []
         if fault := store.inbox.fault():

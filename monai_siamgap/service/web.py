@@ -43,8 +43,8 @@ class Prediction(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok", "failing"] = Field(description="Whether films can be taken and graded.")
-    problems: list[str] = Field(description="What is wrong, including a PACS that does not answer.")
+    status: Literal["ok", "failing"] = Field(description="Whether films and their results can be stored.")
+    problems: list[str] = Field(description="What is wrong, including a film that waits and a PACS that is down.")
     model: str = Field(description="The model's version.")
     films: int = Field(description="The films that have results in the store.")
     waiting: int = Field(description="The films that have been taken, and have no results yet.")

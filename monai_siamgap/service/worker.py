@@ -4,7 +4,6 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from monai_siamgap.anatomy import FilmResult, Finding
@@ -19,7 +18,10 @@ Watch = Callable[[Callable[[], None]], AbstractContextManager]
 
 # After so many unfinished attempts a film is refused; after twice as many, without a look at its tags.
 _ATTEMPTS = 3
-_CRASHED = "reading the file crashed or stalled the service; export it again, uncompressed"
+_CRASHED = Finding(
+    reason_code=ReasonCode.DAMAGED,
+    reason="reading the file crashed or stalled the service; export it again, uncompressed",
+)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10
 
 
@@ -31,6 +33,7 @@ class Worker:
     """The one user of the grader.
 
     An attempt is counted on disk before a film is opened, so a film that ends the process cannot do so for ever.
+    An exception counts against no film, since it is the machine's or this package's: the film waits.
 
     Args:
         store: has the inbox, and gets the results.
@@ -54,8 +57,8 @@ class Worker:
 
         Do so before the ports open: whoever kills a running service then never hits the same film twice.
         """
-        with self._surviving():
-            for item in self._store.inbox.interrupted():
+        for item in self._store.inbox.interrupted():
+            with self._surviving():
                 self._work([item])
 
     def run(self) -> None:
@@ -73,17 +76,39 @@ class Worker:
                 if cause != self.trouble:
                     logger.error("Results cannot be written: %s. Films wait until that is mended.", cause)
                 self.trouble = cause
-            else:  # without the error's text, which could name the patient
-                frames = "".join(traceback.format_tb(error.__traceback__))
-                logger.error("Work on a film failed with %s:\n%s", type(error).__name__, frames)
+            else:
+                _log_failure("Keeping the store", error)
             self._stop.wait(self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if cause else _FIRST_PAUSE
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         else:
             if self.trouble:
                 logger.info("Results can be written again.")
             self.trouble, self._pause = "", _FIRST_PAUSE
 
     def _work(self, queued: Sequence[QueuedFilm]) -> None:
+        try:
+            self._attempt(queued)
+        except Exception as error:
+            waiting = [item for item in queued if item.path.exists()]
+            if _disk_failure(error):  # no other film would fare better
+                for item in waiting:
+                    item.tell(OSError(*error.args))
+                raise
+            self._put_off(waiting, error)
+
+    def _put_off(self, waiting: Sequence[QueuedFilm], error: Exception) -> None:
+        if len(waiting) != 1:
+            _log_failure(f"Work on {len(waiting)} films, which are now tried one by one,", error)
+            for item in waiting:
+                item.comes_alone = True
+            return
+        (item,), kind = waiting, _kind_of(error)
+        if kind != item.fault:
+            _log_failure(f"{item.film} waits, and is tried again. Work on it", error)
+        self._store.inbox.postpone(item, kind)
+        item.tell(GradingError(kind))
+
+    def _attempt(self, queued: Sequence[QueuedFilm]) -> None:
         begun: list[QueuedFilm] = []
         try:
             for item in queued:
@@ -95,15 +120,6 @@ class Worker:
                     item.count_attempts(+1)
                     begun.append(item)
             self._grade(begun)
-        except Exception as error:  # it is the machine's or this package's, so it counts against no film
-            for item in (it for it in queued if not it.answer.done()):  # an upload need not wait until it is mended
-                answer, item.answer = item.answer, Future()
-                answer.set_exception(
-                    OSError(*error.args) if _disk_failure(error) else GradingError(type(error).__name__)
-                )
-                if not _disk_failure(error):
-                    item.postpone(type(error).__name__)
-            raise
         finally:
             for item in (it for it in begun if it.path.exists()):
                 item.count_attempts(-1)
@@ -118,13 +134,14 @@ class Worker:
         results = self._grader.read(paths, explain=True)
         for item, path in zip(queued, paths, strict=True):
             with self._watch(blame):
-                if item.attempts <= _ATTEMPTS:
-                    result = next(results)
-                else:
-                    result = FilmResult(
-                        path, str(path), None, [Finding(reason_code=ReasonCode.DAMAGED, reason=_CRASHED)]
-                    )
-                add = self._store.add if item.attempts <= 2 * _ATTEMPTS else self._store.add_unopened
+                attempts = item.attempts
+                try:
+                    result = next(results) if attempts <= _ATTEMPTS else FilmResult(path, str(path), None, [_CRASHED])
+                    if attempts <= 2 * _ATTEMPTS:
+                        _ = result.header  # a refused film's is read only now
+                except OSError as error:  # it must not pass for a store that cannot be written
+                    raise GradingError(_kind_of(error)) from error
+                add = self._store.add if attempts <= 2 * _ATTEMPTS else self._store.add_unopened
                 films = len(self._store.index)
                 film = add(result, item.key)
                 self._finish(item, film, is_new=len(self._store.index) > films)
@@ -135,7 +152,7 @@ class Worker:
         if self._sends and film.key and not item.is_upload:
             self._store.outbox.add(film.key)
         self._store.inbox.close(item, keep_film=film.key == item.key)
-        item.answer.set_result(film)
+        item.tell(film)
         if is_new:
             outcomes = (f"refused ({knee.reason_code})" if knee.reason else "graded" for knee in film.knees)
             logger.info("%s: %s", film.file, ", ".join(outcomes))
@@ -145,6 +162,18 @@ class Worker:
             logger.info("%s: sent again, and stored once", film.file)
         else:
             logger.info("Passed over an object that is no radiograph, or is one of the service's own results.")
+
+
+def _log_failure(what: str, error: Exception) -> None:
+    frames = "".join(traceback.format_tb((error.__cause__ or error).__traceback__))
+    logger.error("%s failed with %s:\n%s", what, _kind_of(error), frames)
+
+
+def _kind_of(error: Exception) -> str:
+    """Without the error's text, which could name the patient."""
+    if isinstance(error, GradingError):
+        return str(error)
+    return type(error).__name__ + (f" ({cause})" if (cause := _disk_failure(error)) else "")
 
 
 def _disk_failure(error: Exception) -> str:

@@ -62,7 +62,7 @@ def test_the_manual(study, tmp_path):
         settled(SERVICE)
         results = stored("SR") + stored("OT")
         kinds = {name: sorted(results_for(film, results)) for name, film in study.films.items()}
-        assert kinds == {"one": ["OT", "SR"], "two": ["OT", "SR"], "lateral": ["SR"], "ct": []}
+        assert kinds == {"one": ["OT", "SR"], "two": ["OT", "SR"], "shaft": ["SR"], "ct": []}
         assert requests.get(f"{ORTHANC}/statistics").json()["CountStudies"] == 1
 
         knees = json.loads(manual.run("/predict"))["knees"]

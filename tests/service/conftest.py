@@ -3,6 +3,7 @@ import pytest
 
 from monai_siamgap.service.serving import Service
 from monai_siamgap.service.settings import TOKEN_VARIABLE, Settings
+from tests.integrations.conftest import study  # noqa: F401 (a fixture)
 from tests.support import dicom, grey
 
 

@@ -1,16 +1,41 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
+from pydicom import uid
 
 from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.labels.readings import ReaderGrade, add_reading
+from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.service.serving import Service
 from monai_siamgap.service.settings import Settings
 from monai_siamgap.study.loading import open_study
-from tests.service.support import another, encoded, send, settled, table, upload
-from tests.support import wait_for
+from tests.service.support import another, archive, encoded, results_for, send, settled, table, upload
+from tests.support import dicom, grey, save, wait_for
+
+STORE_OF_0_2 = """
+import sys, threading
+from pathlib import Path
+from monai_siamgap import Grader
+from monai_siamgap.integrations.service.settings import Settings
+from monai_siamgap.integrations.service.store import Store
+from monai_siamgap.integrations.service.worker import Worker
+
+folder, sent, unsent, lateral, waiting, interrupted = map(Path, sys.argv[1:])
+grader = Grader(device="cpu")
+with Store(Settings(folder), grader) as store:
+    add = lambda film: store.inbox.add(film.read_bytes(), ".dcm", is_upload=False)
+    work = Worker(store, grader, True, threading.Event())._work
+    work([add(sent)])
+    while len(store.outbox):
+        store.outbox.close(store.outbox.take())
+    work([add(unsent), add(lateral)])
+    add(waiting)
+    add(interrupted).count_attempts(1)
+"""
 
 
 def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lateral, tmp_path, caplog):
@@ -18,12 +43,12 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
         send(running.dicom_port, knee, another(lateral, PatientID="4712"))
         settled(running.url)
         wait_for((store / "report.html").exists)
-        assert [it.film.patient for it in open_study(store).observations] == ["4711", "4712"]
+        assert [it.film.patient for it in open_study(store).knees] == ["4711", "4712"]
     store = store.rename(tmp_path / "moved")
-    seen = open_study(store).observations
+    seen = open_study(store).knees
     assert [it.film.patient for it in seen] == ["4711", "4712"]
     assert len(ReviewSession(store, "Ann")) == 2
-    add_reading(store, ReaderGrade("Ann", seen[0].film.entry["digest"], "0", "3"))
+    add_reading(store, ReaderGrade("Ann", seen[0].film.record.digest, "0", "3"))
 
     old, young = (store / row["file"] for row in table(store))
     os.utime(old, (0, time.time() - 31 * 86400))
@@ -32,12 +57,10 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
         wait_for(lambda: not old.exists())
         later = upload(running.url, encoded(another(lateral, StudyDate="20250101"))).json()["knees"][0]
     assert young.exists()
-    assert (len(ReviewSession(store, "Ann")), len(ReviewSession(store, "Bob", sample=5))) == (
-        3,
-        0,
-    )  # laterals are no knees to read
-    first, _, third = open_study(store).observations
-    assert (first.verdicts, first.row["status"], third.row["file"]) == ({"Ann": "3"}, "graded", later["file"])
+    assert len(ReviewSession(store, "Ann")) == 3
+    assert len(ReviewSession(store, "Bob", sample=5)) == 0  # laterals are no knees to read
+    first, _, third = open_study(store).knees
+    assert (first.verdicts, first.record.status, third.film.record.file) == ({"Ann": "3"}, "graded", later["file"])
     assert first.film.patient == third.film.patient
     assert "unfinished" not in caplog.text
 
@@ -73,3 +96,31 @@ def test_a_store_refuses_another_model(service, store, run):
         pass
     with pytest.raises(UserError, match="differ in model"), Service(Settings(store, 0, 0), Grader(run)):
         pass
+
+
+@pytest.mark.slow
+def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, lateral, tmp_path):
+    sent, unsent, waiting, interrupted = (dicom(grey(crop)) for crop in crops[:4])
+    films = [sent, unsent, lateral, waiting, interrupted]
+    files = [save(film, tmp_path / f"{index}.dcm") for index, film in enumerate(films)]
+    environment = os.environ | {"PYTHONPATH": release_0_2}
+    subprocess.run([sys.executable, "-c", STORE_OF_0_2, store, *files], cwd=tmp_path, env=environment, check=True)
+    before = table(store)
+    assert [len(list(store.glob(f".service/{it}/*"))) for it in ("sent", "outbox", "inbox")] == [2, 3, 2]
+
+    transcoded = another(unsent, SOPInstanceUID=unsent.SOPInstanceUID)
+    transcoded.compress(uid.RLELossless, generate_instance_uid=False)
+    with archive() as (pacs, results), service(send_to=pacs) as running:
+        assert settled(running.url)["films"] == 5
+        assert send(running.dicom_port, sent, transcoded) == [0, 0]
+        answers = [upload(running.url, it.read_bytes()).json()["knees"][0] for it in files[:3]]
+        assert settled(running.url)["films"] == 5
+    both = ["OT", "SR"]
+    assert [sorted(results_for(film, results)) for film in films] == [[], both, ["SR"], both, both]
+    assert len(results) == 7
+    assert table(store)[:3] == before
+    assert [{name: "" if cell is None else str(cell) for name, cell in row.items()} for row in answers] == before
+    assert [row["status"] for row in table(store)[3:]] == ["graded"] * 2
+    assert {it.film.patient for it in open_study(store).knees} == {"4711"}
+    assert len({it.patient for it in ResultsFolder(store).films()}) == 1
+    assert (store / "report.html").is_file()
