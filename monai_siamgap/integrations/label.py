@@ -146,12 +146,8 @@ class FineTune(TrainTask):
                         crops.append(LabelledCrop(writer.save(knee.pixels), grade, patient, side=knee.side))
             writer.finish(crops, [])
         options = {name: request.get(name, default) for name, default in self.config().items()}
-        options |= {
-            "dataset_dir": dataset,
-            "output_dir": folder / "training",
-            "finetune": True,
-            "check_crops": False,
-        }  # the locator cut them
+        options |= {"dataset_dir": dataset, "output_dir": folder / "training", "finetune": True}
+        options["check_crops"] = False  # the locator cut them
         run_config(self._grade.bundle, "train.yaml", **options)
         return {"knees": len(crops), "metrics": Bundle(folder / "training").metadata["eval_metrics"]}
 

@@ -1,19 +1,37 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 
 import pytest
 import torch
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from monai_siamgap import Bundle, Grader, UserError
-from monai_siamgap.bundles.configs import root_cause
+from monai_siamgap.bundles.configs import read_config, root_cause
 from monai_siamgap.workflow import run_config
 from tests.support import CONFIGS, ROOT, bundle_command, read_rows, rows_by, train
 
 SCHEMA = ROOT / "tests/metadata_schema.json"
+
+
+def unexported_names(bundle):
+    """The package's names in a bundle's configs that would not outlive the moving of a module."""
+
+    def is_exported(name):
+        home, _, last = name.rpartition(".")
+        module = import_module(home)
+        if home == "monai_siamgap.workflow":
+            return hasattr(module, last)
+        return hasattr(module, "__path__") and last in module.__all__ and hasattr(module, last)
+
+    text = " ".join(json.dumps(read_config(path)) for path in bundle.configs.glob("*.yaml"))
+    names = set(re.findall(r"monai_siamgap(?:\.\w+)+", text))
+    assert len(names) > 20
+    return {name for name in names if not is_exported(name)}
 
 
 @pytest.fixture(params=["shipped", "trained"])
@@ -35,6 +53,10 @@ def test_a_bundle_passes_monais_checks_and_the_zoos_rules(bundle):
     assert all((bundle.root / name).is_file() for name in ("LICENSE", "docs/README.md", "docs/data_license.txt"))
     assert bundle.metadata["version"] in bundle.metadata["changelog"]
     assert max(path.stat().st_size for path in bundle.root.rglob("*")) < 25e6
+
+
+def test_the_configs_name_only_what_a_subpackage_exports(bundle):
+    assert unexported_names(bundle) == set()
 
 
 @pytest.mark.parametrize(
@@ -118,7 +140,7 @@ def test_a_users_error_ends_in_a_line_that_names_it(tmp_path):
 
 @pytest.mark.slow
 def test_a_wheel_carries_all_that_the_package_needs(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "siamgap-*", "__pycache__")
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "siamgap-*", "__pycache__", "node_modules")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

@@ -23,12 +23,12 @@ def test_the_application_grades_a_mixed_study_as_predict_does(study, tmp_path, r
     assert results["model"] == bundle.version
     assert results["unwritten"] == []
     expected = rows_by(Grader(bundle), *sorted(study.paths.values()))
-    assert [row["status"] for row in expected] == ["refused"] * 2 + ["graded"] * 3
+    assert [row["status"] for row in expected] == ["refused", "graded"] * 2 + ["graded"]
     for row, other in zip(results["knees"], expected, strict=True):
         assert row | {"file": Path(row["file"]).name} == pytest.approx(
             other | {"file": Path(other["file"]).name}, abs=0.001
         )
-    assert results["knees"][2]["jsw_medial_mm"] > 0
+    assert results["knees"][1]["jsw_medial_mm"] > 0
     written = [pydicom.dcmread(path) for path in tmp_path.glob("results/dicom/*.dcm")]
     assert sorted(it.Modality for it in written) == ["OT", "OT", "SR", "SR"]
     assert {it.StudyInstanceUID for it in written} == {study.films["one"].StudyInstanceUID}

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import requests
 import torch
-from monai_siamgap.inference.finding import lead
 from PIL import Image
 
 from monai_siamgap import Bundle, Grader
-from monai_siamgap.measurements.joint_space import JSW_COLUMNS, REMARKS
-from monai_siamgap.outputs.drawing import film_joint_space
+from monai_siamgap.measurements.joint_space import REMARKS, JointSpaceWidth
+from monai_siamgap.outputs.drawing import film_mask
 from tests.support import Manual, dicom, grey, needs, probabilities, read_rows, rows_by, save
 
 pytestmark = pytest.mark.slow
+JSW_COLUMNS = [column.name for column in JointSpaceWidth.info.shown_columns]
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_the_stock_app_grades_and_refuses_as_predict_does(manual, study, whole_f
         ):
             scores = [[grade["score"] for grade in answer["prediction"]]]
             assert scores == pytest.approx(probabilities(study.expected["one"]), abs=0.001)
-        for name in ("two", "lateral", "ct"):
+        for name in ("two", "shaft", "ct"):
             assert upload(url, "knee_classification", study.paths[name]).status_code == 500
         torch.save({"other": torch.zeros(1)}, tmp_path / "stock/model/knee_classification/models/model.pt")
         assert upload(url, "knee_classification", png).status_code == 500
@@ -47,7 +47,7 @@ def test_the_stock_app_grades_and_refuses_as_predict_does(manual, study, whole_f
 
 def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grader, data, tmp_path):
     shutil.copy(study.paths["one"], tmp_path / "films/knee.dcm")
-    shutil.copy(study.paths["lateral"], tmp_path / "films")
+    shutil.copy(study.paths["shaft"], tmp_path / "films")
     for grade in (0, 2):
         for index, crop in enumerate(sorted(data.glob(f"oai-crops/val/{grade}/*"))[:6]):
             save(dicom(grey(crop), PatientID=f"P{index}"), tmp_path / f"films/kl{grade}-{index}.dcm")
@@ -65,7 +65,7 @@ def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grad
             if not expected[0]["reason"]:
                 assert probabilities(knees) == pytest.approx(probabilities(expected), abs=0.001)
 
-        leads = {path.stem: lead(rows_by(grader, path)[0]) for path in tmp_path.glob("films/k*.dcm")}
+        leads = {path.stem: grader(path)[0].lead for path in tmp_path.glob("films/k*.dcm")}
         assert json.loads(manual.run("activelearning"))["id"] == min(leads, key=leads.get)
 
         def label(image, content):
@@ -75,7 +75,7 @@ def test_our_app_grades_explains_takes_labels_and_fine_tunes(manual, study, grad
 
         manual.run("label.json")
         assert not label("knee", {"grades": [2, 2]}).ok
-        assert not label("lateral", {"grades": [2]}).ok
+        assert not label("shaft", {"grades": [2]}).ok
         assert json.loads((tmp_path / "films/labels/final/knee.json").read_text()) == {"grades": [2]}
         assert all(label(name, {"grades": [int(name[2])]}).ok for name in leads if name != "knee")
         assert json.loads(manual.run("activelearning")) == {}
@@ -100,8 +100,8 @@ def test_our_app_segments_the_joint_space_on_the_stored_grid(manual, study, grad
 
     pixels = grey(whole_film)
     save(dicom(pixels, PixelSpacing=[0.33, 0.3]), tmp_path / "knee.dcm")
-    (reading,) = grader.read(tmp_path / "knee.dcm")
-    (row,), expected = reading.rows(), film_joint_space(reading)
+    (result,) = grader.read(tmp_path / "knee.dcm")
+    (row,), expected = result.rows(), film_mask(result, "joint_space")
     with manual.serving("--app app") as url:
         task = requests.get(f"{url}/info").json()["models"]["siamgap_joint_space"]
         assert (task["type"], task["labels"]) == ("segmentation", {"joint_space": 1})
@@ -116,7 +116,7 @@ def test_our_app_segments_the_joint_space_on_the_stored_grid(manual, study, grad
         _, turned = label_map()
         assert np.array_equal(itk.array_from_image(turned), np.rot90(itk.array_from_image(image)))
         assert tuple(turned.GetSpacing()) == pytest.approx((0.33, 0.3))
-        (refused,) = upload(url, "siamgap_joint_space", study.paths["lateral"]).json()["knees"]
+        (refused,) = upload(url, "siamgap_joint_space", study.paths["shaft"]).json()["knees"]
         assert (refused["status"], refused["jsw_medial_pct"]) == ("refused", None)
 
 

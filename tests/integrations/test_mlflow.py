@@ -27,10 +27,10 @@ def test_the_logged_model_is_registered_loaded_and_served(manual, gamma_run, stu
         served = json.loads(manual.run("invocations"))["predictions"]
         assert probabilities(served) == pytest.approx(expected, abs=0.001)
         assert served[0]["jsw_medial_mm"] == pytest.approx(study.expected["one"][0]["jsw_medial_mm"], abs=0.02)
-        files = {"dataframe_records": [{"file": str(study.paths[name])} for name in ("lateral", "two")]}
+        files = {"dataframe_records": [{"file": str(study.paths[name])} for name in ("shaft", "two")]}
         rows = requests.post(f"{url}/invocations", json=files).json()["predictions"]
     assert [(row["reason"], row["grade"] is None) for row in rows] == [
-        (study.expected["lateral"][0]["reason"], True),
+        (study.expected["shaft"][0]["reason"], True),
         ("", False),
         ("", False),
     ]
