@@ -88,6 +88,7 @@ def test_any_part_can_be_built_after_initialize(phantoms, tmp_path):
 
 @pytest.mark.slow
 def test_importing_changes_no_global_state():
+    """Apart from the switches of telemetry, which this process has set already."""
     script = """
 import importlib, logging, os, pkgutil, sys, monai, highdicom, matplotlib.figure, sklearn.metrics, torch
 state = lambda: (dict(os.environ), sys.excepthook, list(logging.root.handlers), torch.get_rng_state().tolist())
@@ -99,6 +100,7 @@ for module in pkgutil.walk_packages(monai_siamgap.__path__, "monai_siamgap.", la
 assert state() == before
 """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW")}
+    environment["MLFLOW_DISABLE_TELEMETRY"] = "true"
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
 
 
