@@ -105,6 +105,7 @@ def start(inputs: Inputs) -> None:
         "siamgap --help": partial(run, SIAMGAP, "--help"),
         "import monai": partial(run, sys.executable, "-c", "import monai"),
         "siamgap predict, one crop": partial(command, inputs.crops[0]),
+        "siamgap predict, one large film": partial(command, inputs.films[0]),
         "siamgap predict --dicom, one large film": partial(command, inputs.films[0], "--dicom"),
     }
     for name, taken in race(ways).items():
