@@ -24,6 +24,7 @@ class ReasonCode(StrEnum):
     MODALITY = auto()
     VIEW = auto()
     OWN_RESULT = auto()
+    CHILD = auto()
     NO_KNEE = auto()
     SECOND_KNEE = auto()
     CUT_OFF = auto()

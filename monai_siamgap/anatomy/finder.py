@@ -69,19 +69,24 @@ class LocateKneed(MapTransform):
         self._device, self.locator = device, KneeLocator(self.weights, device)
         return self
 
+    def read(self, file: File) -> FilmResult:
+        """A file's radiograph, or the reason why it has none. No knee is looked for yet."""
+        try:
+            return FilmResult(Path(file), os.fspath(file), read_radiograph(file, cores()), [Finding()])
+        except Refusal as refusal:
+            return FilmResult(Path(file), os.fspath(file), None, [Finding().refused(refusal)])
+
     def find(self, file: File, locate: bool = True) -> FilmResult:
         """A file's knees, each with either its pixels or a reason. Without ``locate``, it is taken for a crop."""
-        path, name = Path(file), os.fspath(file)
-        try:
-            film = read_radiograph(file, cores())
-        except Refusal as refusal:
-            return FilmResult(path, name, None, [Finding().refused(refusal)])
+        result = self.read(file)
+        if (film := result.film) is None:
+            return result
         with device_lock(self._device):
             location = self.locator(film) if locate else Location(film, [Detection(film.frame)])
-            findings = _findings(path, location)
+            findings = _findings(result.path, location)
             if not locate:  # the look only tells medial from lateral
                 findings[0] = replace(findings[0], fibula=self.locator.glance(film).fibula)
-        return FilmResult(path, name, location.film, findings)
+        return replace(result, film=location.film, findings=findings)
 
     def _only_knee(self, file: File) -> torch.Tensor | None:
         knee, *others = self.find(file).findings
@@ -119,9 +124,15 @@ def _findings(path: Path, location: Location) -> list[Finding]:
         side_by_side = bool(place)
     legs = [Leg(knee.fibula) if knee else Leg(has_knee=False) for knee in knees]
     findings = []
-    for knee, (side, source) in zip(knees, knee_sides(film, path, legs, side_by_side), strict=True):
+    for knee, (side, source, conflicts) in zip(knees, knee_sides(film, path, legs, side_by_side), strict=True):
         box = knee.box if knee else None
-        finding = Finding(side=side, side_source=source, box=box and box.within(film.frame).rounded(), whole_box=box)
+        finding = Finding(
+            side=side,
+            side_source=source,
+            side_conflict=conflicts,
+            box=box and box.within(film.frame).rounded(),
+            whole_box=box,
+        )
         if code := _obstacle(film, knee):
             finding = finding.refused(_refusal(code))
         elif knee:

@@ -1,5 +1,6 @@
 """A film and its knees while their pixels are at hand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,11 @@ import torch
 from numpy.typing import ArrayLike
 from pydicom import Dataset
 
-from monai_siamgap.radiographs.film_tags import FilmTags
+from monai_siamgap.radiographs.film_tags import FilmTags, pseudonym
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.tags import header_if_any
 from monai_siamgap.records.boxes import CROP_SIZE, Box
+from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.records.rows import table_rows
@@ -89,6 +91,22 @@ class FilmResult:
     def has_grade(self) -> bool:
         """Whether any knee was graded."""
         return any(knee.grade is not None for knee in self.findings)
+
+    def record(self, salt: Sequence[str] = ()) -> FilmRecord:
+        """What is known of the file without a results folder. The ``salt`` goes into the hashes of its patient."""
+        tags, film = self.tags, self.film
+        return FilmRecord(
+            file=self.file,
+            knees=tuple(knee.record for knee in self.findings),
+            base="" if self.path.is_absolute() else str(Path.cwd()),
+            patient=pseudonym(tags.patient, salt),
+            marks=tags.marks(salt),
+            date=tags.date,
+            body_part=tags.body_part,
+            pixels=film.digest if film else "",
+            turns=film.turns if film else 0,
+            is_crop=bool(film and [it.whole_box for it in self.findings if it.whole_box] == [film.frame]),
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         """The findings as rows of ``predictions.csv``."""

@@ -12,10 +12,14 @@ _NEAREST_FOLDERS = 3
 
 
 class Side(NamedTuple):
-    """``R`` or ``L``, and its source. Both are empty where nothing tells, or equal sources disagree."""
+    """``R`` or ``L``, and its source. Both are empty where nothing tells, or equal sources disagree.
+
+    It ``conflicts`` if the fibula contradicts a side that the file states.
+    """
 
     side: str = ""
     source: SideSource = SideSource.NONE
+    conflicts: bool = False
 
 
 class Leg(NamedTuple):
@@ -47,17 +51,40 @@ def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: 
     stated = None if film.tags.is_bilateral else _stated_side(film, path)
     fibulas = [leg.fibula for leg in legs]
 
+    def checked(side: Side, anatomy: Side) -> Side:
+        if not (side.side and anatomy.side) or side.side == anatomy.side:
+            return side
+        # Without the orientation, the film may be mirrored, and the fibula then says nothing.
+        return Side(conflicts=True) if is_oriented and side.source == SideSource.TAG else side._replace(conflicts=True)
+
     if len(legs) == 1:
-        return [stated] if stated else by_anatomy
+        return [checked(stated, by_anatomy[0])] if stated else by_anatomy
     if side_by_side and film.tags.is_bilateral and fibulas[0] == fibulas[1]:  # one of the two may be mirrored
-        return by_place
+        return [
+            side._replace(conflicts=it.side not in ("", side.side))
+            for side, it in zip(by_place, by_anatomy, strict=True)
+        ]
     if side_by_side and fibulas[0] != "right" and fibulas[1] != "left":
-        if not all(leg.has_knee for leg in legs):  # under one side's name, the other may be a second view of it
-            return [side if leg.has_knee or not stated else Side() for side, leg in zip(by_place, legs, strict=True)]
-        return by_place if all(fibulas) or not (stated and stated.source == SideSource.TAG) else [Side(), Side()]
+        if all(leg.has_knee for leg in legs):
+            return by_place if all(fibulas) or not (stated and stated.source == SideSource.TAG) else [Side(), Side()]
+        if not stated:
+            return by_place
+        # Under one side's name, the other leg may be a second view of it.
+        return [
+            _beside_a_part(side, stated) if leg.has_knee else Side() for side, leg in zip(by_place, legs, strict=True)
+        ]
     if stated and len({leg.fibula for leg in legs if leg.has_knee}) == 1:  # views of one knee
-        return [stated if leg.has_knee else Side() for leg in legs]
+        return [checked(stated, it) if leg.has_knee else Side() for it, leg in zip(by_anatomy, legs, strict=True)]
     return by_anatomy if all(leg.fibula for leg in legs if leg.has_knee) else [Side()] * len(legs)
+
+
+def _beside_a_part(by_place: Side, stated: Side) -> Side:
+    """A knee beside a part of the other leg. If they differ, the film is mirrored or its named knee is the lost one."""
+    if stated.side in ("", by_place.side):
+        return by_place
+    if stated.source == SideSource.TAG and by_place.source == SideSource.CONVENTION:
+        return Side(conflicts=True)
+    return by_place._replace(conflicts=True)
 
 
 def _stated_side(film: Radiograph, path: Path) -> Side | None:

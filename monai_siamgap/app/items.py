@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from monai_siamgap.errors import ReasonCode
+from monai_siamgap.labels.draws import can_be_shown, draw_sample
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
-
-_WITH_A_FILM = (None, ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE)
+from monai_siamgap.results.folder import ResultsFolder
+from monai_siamgap.study.knee_visits import knee_visits
+from monai_siamgap.study.loading import assemble_results
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class ReviewItem:
     @property
     def is_knee(self) -> bool:
         """Whether it is a knee, graded or refused, and not a file that could not be read."""
-        return self.knee.box is not None or self.knee.reason_code in _WITH_A_FILM
+        return can_be_shown(self.knee)
 
 
 def items_of(films: Iterable[FilmRecord]) -> list[ReviewItem]:
@@ -50,14 +51,15 @@ def items_of(films: Iterable[FilmRecord]) -> list[ReviewItem]:
     ]
 
 
-def draw_sample(items: Iterable[ReviewItem], size: int) -> list[ReviewItem]:
-    """Knees drawn uniformly at random, in random order. Copies of a film count once.
-
-    The order is that of a hash of the film's content and the knee's place on it. So it is the same for every reader
-    and under any file names, and a larger sample begins with a smaller one.
-    """
-    knees = {_hash(f"sample {it.film.digest} {it.name}"): it for it in items if it.is_knee and it.film.digest}
-    return [knees[name] for name in sorted(knees)[:size]]
+def sampled_ids(results: ResultsFolder, size: int) -> list[str]:
+    """The ids of knees that are drawn at random from those at their first visit, in random order."""
+    study, knees = assemble_results(results), []
+    for visit in (it for it in knee_visits(study) if it.is_first):
+        shown = [it for it in visit.films if it.id and can_be_shown(it.record)]
+        if results.request.served:  # the service deletes old films, and nobody can read those
+            shown = [it for it in shown if it.blind or (results.path / it.film.record.file).is_file()]
+        knees += [[it.id for it in shown]] if shown else []
+    return draw_sample(results.path, [film.record for film in study.films], knees, size)
 
 
 def _hash(text: str) -> str:

@@ -8,6 +8,7 @@ from filelock import FileLock
 from monai_siamgap.app.drawn import name_for
 from monai_siamgap.app.items import ReviewItem
 from monai_siamgap.errors import UserError
+from monai_siamgap.labels.readers import reader_key
 from monai_siamgap.labels.readings import ReaderGrade, add_reading, read_readings
 from monai_siamgap.results.identity import stamp_of
 from monai_siamgap.results.layout import READINGS
@@ -36,7 +37,8 @@ class ReadingLog:
     def catch_up(self) -> list[ReaderGrade]:
         """The reader's readings, with those that another process has added."""
         if (stamp := stamp_of(self._folder / READINGS)) != self._stamp:
-            self._own = {(it.film, it.knee): it for it in read_readings(self._folder) if it.reader == self.reader}
+            own = (it for it in read_readings(self._folder) if reader_key(it.reader) == reader_key(self.reader))
+            self._own = {(it.film, it.knee): it for it in own}
             self._stamp = stamp
         return list(self._own.values())
 

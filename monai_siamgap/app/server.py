@@ -44,9 +44,9 @@ def review(
         raise UserError("give the reader's name with --reader, on one line")
     if sample is not None and sample < 1:
         raise UserError(f"--sample is a number of knees, such as 100, not {sample}")
-    session = ReviewSession(results.expanduser(), reader, sample, bundle)
-    if not os.access(session.folder, os.W_OK):
+    if results.expanduser().is_dir() and not os.access(results.expanduser(), os.W_OK):
         raise UserError(f"readings cannot be written to {results}; ask for permission, or review a copy of the folder")
+    session = ReviewSession(results.expanduser(), reader, sample, bundle)
     if session.missing:
         logger.warning("Films that are gone or changed, and can be neither read nor sampled: %d", session.missing)
     if sample and len(session) < sample:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from monai_siamgap.app.drawn import BoxGrader, drawn_item
 from monai_siamgap.app.film_cache import FilmCache
-from monai_siamgap.app.items import ReviewItem, draw_sample, items_of
+from monai_siamgap.app.items import ReviewItem, items_of, sampled_ids
 from monai_siamgap.app.reading_log import ReadingLog
 from monai_siamgap.errors import UserError
+from monai_siamgap.labels.draws import knee_id
 from monai_siamgap.outputs.page import PageRow, overview, page_row, results_page
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.knees import KneeRecord
@@ -24,7 +25,7 @@ _BLIND_FIELDS = ("id", "key", "side", "size", "is_crop", "is_knee", *Box._fields
 
 
 class ReviewSession:
-    """One reader at one results folder, to which only readings are written. Any thread may use it.
+    """One reader at one results folder, to which only readings and draws are written. Any thread may use it.
 
     Args:
         folder: the results, in any format.
@@ -39,6 +40,7 @@ class ReviewSession:
         self.token = hashlib.sha256(ascii((folder.resolve(), reader, bool(sample))).encode()).hexdigest()[:16]
         self._log, self._lock = ReadingLog(folder, reader), threading.RLock()
         self._stamp: tuple[int, ...] = ()
+        self._drawn = sampled_ids(self.results, sample) if sample else []
         self._catch_up()
         self._grade_box = BoxGrader(bundle, self.results.request.model)
 
@@ -137,9 +139,8 @@ class ReviewSession:
             self._records = self.results.films()
             items = items_of(self._records)
             self.missing = len({it.film.key for it in items if it.is_knee and not it.film.digest})
-            if self.sample and self.results.request.served:  # the service deletes old films, and nobody can read those
-                items = [it for it in items if (self.folder / it.film.file).is_file()]
-            self._listed = draw_sample(items, self.sample) if self.sample else items
+            by_id = {knee_id(it.film.digest, it.name): it for it in items}
+            self._listed = [by_id[it] for it in self._drawn if it in by_id] if self.sample else items
             self._numbers = {it.id: number for number, it in enumerate(self._listed, 1) if self.sample}
             self._items, self._stamp = {it.id: it for it in self._listed}, stamp
         self._log.catch_up()

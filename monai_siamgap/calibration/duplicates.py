@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs import read_radiograph
-from monai_siamgap.records.ids import identity, patient_of
+from monai_siamgap.records.patients import shared_id
 from monai_siamgap.results import ResultsFolder
-from monai_siamgap.study.knees import OWN_PATIENT, StudyFilm, StudyKnee
+from monai_siamgap.study.knees import StudyKnee
 
 # Above any two patients' knees among 388 of the OAI's, and below nearly all altered copies among the external strips
 _SAME_IMAGE = 0.69
@@ -25,7 +25,7 @@ def related_groups(knees: Sequence[StudyKnee], results: ResultsFolder) -> tuple[
     pictures = [_picture(knee, results) for knee in tqdm(knees, "Comparing images", leave=False, disable=None)]
     related = alike(np.array([np.zeros((_SIDE, _SIDE), np.float32) if it is None else it for it in pictures]))
     for names in (
-        [_patient(it.film) for it in knees],
+        [shared_id(it.film.patient) for it in knees],
         [it.film.record.digest or it.film.record.key for it in knees],
     ):
         numbers = np.unique(names, return_inverse=True)[1]
@@ -48,13 +48,6 @@ def _joint(detail: np.ndarray, down: int, across: int) -> np.ndarray:
     rows = detail[:, 18 + down : 50 + down, 6 + across : 58 + across].reshape(len(detail), -1)
     rows = rows - rows.mean(1, keepdims=True)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-
-
-def _patient(film: StudyFilm) -> str:
-    """``ab12_left`` and ``ab12_right`` are no proof of one patient, but reason enough to keep them together."""
-    return (
-        f"{film.path.parent}/{identity(patient_of(film.path))}" if film.patient_source == OWN_PATIENT else film.patient
-    )
 
 
 def _picture(knee: StudyKnee, results: ResultsFolder) -> np.ndarray | None:

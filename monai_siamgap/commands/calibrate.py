@@ -18,5 +18,13 @@ def run(options: argparse.Namespace) -> int:
     import_monai_quickly()
     from monai_siamgap.calibration.calibrating import calibrate
 
-    calibrate(options.results, options.output, options.labels, options.project, options.bundle)
+    calibrate(
+        options.results,
+        options.output,
+        options.labels,
+        options.project,
+        options.bundle,
+        options.column,
+        options.random_labels,
+    )
     return 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from monai_siamgap.commands import SOME_REFUSED
 from monai_siamgap.commands.startup import import_monai_quickly
+from monai_siamgap.commands.tables import add_table_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,15 +13,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("films", type=Path, metavar="FILMS", help="a folder of radiographs")
     add("--labels", required=True, type=Path, metavar="TABLE", help="CSV, Excel, an OAI table, or review's readings")
     add("--output", required=True, type=Path, metavar="DATASET", help="a new folder")
-    add("--project", help="in an OAI table, use only this reading project, such as 15")
+    add_table_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     import_monai_quickly()
-    from monai_siamgap.datasets.from_readings import prepare_readings
-    from monai_siamgap.datasets.preparation import prepare
+    from monai_siamgap.datasets.preparation import prepare, prepare_readings
     from monai_siamgap.study.verdicts import results_of_readings
 
     if results := results_of_readings(options.labels):
         return SOME_REFUSED if prepare_readings(options.films, results, options.output) else 0
-    return SOME_REFUSED if prepare(options.films, options.labels, options.output, options.project) else 0
+    return (
+        SOME_REFUSED if prepare(options.films, options.labels, options.output, options.project, options.column) else 0
+    )

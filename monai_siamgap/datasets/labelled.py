@@ -11,7 +11,7 @@ from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES, choose_grades
 from monai_siamgap.labels.layouts import SPLITS, LabelledCrop, find_knees
 from monai_siamgap.labels.tables import read_table
-from monai_siamgap.records.ids import identity
+from monai_siamgap.records.patients import shared_id
 
 SPLIT_FILE = "split.csv"
 
@@ -41,8 +41,8 @@ class LabelledDataset:
         self.grades = choose_grades(grades)
         earlier = {}
         if earlier_run and (earlier_run / SPLIT_FILE).is_file():
-            rows = read_table(earlier_run / SPLIT_FILE, ["patient"])
-            earlier = {identity(row["patient"]): row["split"] for row in rows}
+            rows = read_table(earlier_run / SPLIT_FILE, "patient").rows
+            earlier = {shared_id(row.patient): row.split for row in rows}
         self.knees = [] if dataset_dir is None else find_knees(self.folder)
         if self.knees:
             self.knees = fold_knees(self.knees, folds, fold or 0) if folds else split_knees(self.knees, earlier)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from scipy.cluster.hierarchy import DisjointSet
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.files import file_digest
 from monai_siamgap.labels.layouts import LabelledCrop
 
 _PAPER_SHARES = {"train": 7, "val": 1, "test": 2}
@@ -61,7 +62,7 @@ def fold_knees(knees: list[LabelledCrop], folds: int, fold: int) -> list[Labelle
         knees = split_knees(knees)  # for its checks
     pool, copies = [knee for knee in knees if knee.split != "test"], defaultdict(list)
     for knee in pool:
-        copies[hashlib.sha256(knee.path.read_bytes()).digest()].append(knee)
+        copies[file_digest(knee.path)].append(knee)
     dealt = _deal(pool, {str(index): 1 for index in range(folds)}, {}, _groups(pool, copies.values()))
     folded = [replace(knee, split="val" if int(knee.split) == fold % folds else "train") for knee in dealt]
     return folded + [knee for knee in knees if knee.split == "test"]

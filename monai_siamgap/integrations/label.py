@@ -24,12 +24,15 @@ from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.datasets.writing import DatasetWriter
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.labels.layouts import LabelledCrop
+from monai_siamgap.labels.tables import LabelTable
 from monai_siamgap.outputs.drawing import film_heat, film_mask
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
 from monai_siamgap.radiographs.tags import pixel_spacing
-from monai_siamgap.records.ids import patient_of
+from monai_siamgap.records.ids import unless_placeholder
 from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult
 from monai_siamgap.results.identity import stamp_of
+from monai_siamgap.study.knees import EXCLUSIONS, StudyFilm
+from monai_siamgap.study.origins import trace_films
 from monai_siamgap.workflow import run_config
 
 
@@ -135,16 +138,31 @@ class FineTune(TrainTask):
 
     def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, Any]:
         folder = self._runs / time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        dataset, crops = folder / "dataset", []
+        dataset, films, graded = folder / "dataset", [], []
         with DatasetWriter(dataset) as writer:
             for item in datastore.datalist():
                 result = self._grade.read(item["image"])
-                label = read_label(item["label"], result)
-                patient = str(label.get("patient") or result.tags.patient_id or patient_of(result.path))
-                for grade, knee in zip(label["grades"], result.findings, strict=True):
-                    if grade is not None and knee.pixels is not None:
-                        crops.append(LabelledCrop(writer.save(knee.pixels), grade, patient, side=knee.side))
-            writer.finish(crops, [])
+                label, path = read_label(item["label"], result), result.path.absolute()
+                patient = unless_placeholder(str(label.get("patient") or ""))
+                films.append(
+                    StudyFilm(result.record(), path, path.parent, result.tags, patient, is_settled=bool(patient))
+                )
+                knees = zip(label["grades"], result.findings, strict=True)
+                graded.append(
+                    [
+                        (writer.save(it.pixels), grade, it.side)
+                        for grade, it in knees
+                        if grade is not None and it.pixels is not None
+                    ]
+                )
+            traced = trace_films(films, LabelTable())
+            crops = [
+                LabelledCrop(crop, grade, film.patient, side=side)
+                for film, knees_of_film in zip(traced, graded, strict=True)
+                if not film.is_disputed
+                for crop, grade, side in knees_of_film
+            ]
+            writer.finish(crops, [(it.path.name, EXCLUSIONS["disputed"].lower()) for it in traced if it.is_disputed])
         options = {name: request.get(name, default) for name, default in self.config().items()}
         options |= {"dataset_dir": dataset, "output_dir": folder / "training", "finetune": True}
         options["check_crops"] = False  # the locator cut them

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, walk
 from monai_siamgap.grades import parse_grade
-from monai_siamgap.labels.tables import TABLE_SUFFIXES, Row, read_table
+from monai_siamgap.labels.readers import verdict_that_counts
+from monai_siamgap.labels.tables import TABLE_SUFFIXES, LabelRow, read_table
 from monai_siamgap.radiographs.reading import is_image
 from monai_siamgap.records.ids import OAI_ID, identity, patient_of, without_side
 from monai_siamgap.records.names import side_in_text, stem
+from monai_siamgap.records.patients import shared_id
 
 SPLITS = ("train", "val", "test")
 _SPLIT_NAMES = {split: split for split in SPLITS} | {"training": "train", "valid": "val", "validation": "val"}
@@ -40,7 +41,7 @@ class LabelledCrop:
     @property
     def patient_key(self) -> str:
         """The patient's id as it is compared; ``patient`` is as it was typed."""
-        return identity(self.patient)
+        return shared_id(self.patient)
 
 
 def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
@@ -50,18 +51,18 @@ def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
         is_oai = OAI_ID.match(path.name)
         if is_oai or without_side(stem(path)) != stem(path):
             other = first.setdefault((None if is_oai else path.parent, identity(patient_of(path))), path)
-            if identity(patients[other]) != identity(patient):
+            if shared_id(patients[other]) != shared_id(patient):
                 raise UserError(
                     f"by their names {other} and {path} are one patient's, but the table gives them two; "
                     "if its id column only numbers the rows or knees, rename that column"
                 )
 
 
-def split_of(row: Row) -> str:
+def split_of(row: LabelRow) -> str:
     """The split that a table's row names, if any."""
-    if row["split"] and row["split"].lower() not in _SPLIT_NAMES:
-        raise UserError(f"{row.where}: unknown split {row['split']!r}; write train, val or test")
-    return _SPLIT_NAMES.get(row["split"].lower(), "")
+    if row.split and row.split.lower() not in _SPLIT_NAMES:
+        raise UserError(f"{row.where}: unknown split {row.split!r}; write train, val or test")
+    return _SPLIT_NAMES.get(row.split.lower(), "")
 
 
 def find_knees(folder: Path) -> list[LabelledCrop]:
@@ -122,32 +123,29 @@ def _from_table(tables: list[Path]) -> list[LabelledCrop]:
         for name in {image.relative_to(folder).as_posix().casefold(), image.name.casefold(), identity(stem(image))}:
             by_name[name].append(image)
     knees: dict[Path, LabelledCrop] = {}
-    for row in read_table(tables[0], ["file"]):
-        name = row["file"].replace("\\", "/")
-        if _NEVER_POOLED in (*name.split("/"), row["split"].lower()):
+    table = read_table(tables[0], "file")
+    for row in table.rows:
+        name = row.file.replace("\\", "/")
+        if _NEVER_POOLED in (*name.split("/"), row.split.lower()):
             continue
         matches = [folder / name] if (folder / name).is_file() else by_name[identity(name)]
         if len(matches) != 1:
-            raise UserError(f"{row.where}: {len(matches) or 'no'} images in {folder} are named {row['file']!r}")
+            raise UserError(f"{row.where}: {len(matches) or 'no'} images in {folder} are named {row.file!r}")
+        if "patient" in table.roles and not row.patient:
+            raise UserError(f"{row.where}: {row.file} has no patient")
         knee = _knee_of(row, matches[0], folder)
         first = knees.setdefault(knee.path, knee)
         if (first.grade, first.patient_key, first.split) != (knee.grade, knee.patient_key, knee.split):
-            raise UserError(f"{row.where}: {row['file']} is listed twice, with another grade, patient or split")
+            raise UserError(f"{row.where}: {row.file} is listed twice, with another grade, patient or split")
     require_one_patient_a_name({path: knee.patient for path, knee in knees.items()})
     return sorted(knees.values(), key=lambda knee: knee.path)
 
 
-def _knee_of(row: Row, image: Path, folder: Path) -> LabelledCrop:
-    if row.grade is None:
-        raise UserError(f"{row.where}: {row['file']} has no grade")
-    if "patient" in row and not row["patient"]:
-        raise UserError(f"{row.where}: {row['file']} has no patient")
+def _knee_of(row: LabelRow, image: Path, folder: Path) -> LabelledCrop:
+    if not (verdict := verdict_that_counts(row.verdicts)).isdigit():
+        raise UserError(f"{row.where}: {row.file} has no grade")
     above = image.relative_to(folder).parts[0] if image.is_relative_to(folder) else ""
     split = split_of(row) or _SPLIT_NAMES.get(above.lower(), "")
-    return LabelledCrop(image, row.grade, row["patient"] or patient_of(image), split, _side_of(row, image))
-
-
-def _side_of(row: Row, image: Path) -> str:
-    with suppress(UserError):  # training does not need the side, so a column that it cannot read does not stop it
-        return row.side or side_in_text(stem(image))
-    return ""
+    return LabelledCrop(
+        image, int(verdict), row.patient or patient_of(image), split, row.side or side_in_text(stem(image))
+    )

@@ -3,21 +3,23 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.readers import reader_key
+from monai_siamgap.labels.tables import LabelRow
 from monai_siamgap.labels.visits import Visit, visit_key, visit_label, without_visit
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.ids import identity, patient_of
 from monai_siamgap.records.names import stem
 
 
-def _barcodes(row: Row) -> set[str]:
+def _barcodes(row: LabelRow) -> set[str]:
     """The OAI names a film's folder by the last eight digits of its barcode."""
-    code = identity(row["barcode"])
+    code = identity(row.barcode)
     return {code, identity(code[-8:])} if code else set()
 
 
@@ -55,48 +57,42 @@ class Match:
     """What a table has for a film.
 
     Attributes:
-        patient: the film's, as it was typed; empty if the table has no grade for it.
-        visit: what the film says of its visit.
-        named: the graded rows that name the film or its patient, of any visit.
+        named: the rows that name the film or its patient, of any visit.
         rows: those of them that may be of the film's visit.
         confirmed: the places of those that are shown to be.
-        why: what to say if there are no ``rows``.
+        dates: those that the film gives, by its tags or else by its path.
     """
 
-    patient: str
-    visit: Visit
-    named: list[Row]
-    rows: list[Row]
-    confirmed: set[str]
-    why: str
+    named: list[LabelRow]
+    rows: list[LabelRow]
+    confirmed: frozenset[str]
+    dates: set[date]
 
 
 class Labels:
     """The rows of a table, looked up by file name, or else by barcode, patient or accession number.
 
     Args:
-        rows: as the table has them.
-        with_ungraded: whether a row without a grade is matched too, for the patient and visit that it gives.
+        rows: as the table has them. One without a grade still gives a patient and a visit.
+        spellings: the films' Patient IDs. A row that spells one exactly is no other's, such as 42 beside 0042.
 
     Raises:
-        UserError: if two rows give one knee different grades at one visit.
+        UserError: if two rows give one knee different grades by one reader at one visit.
     """
 
-    def __init__(self, rows: Iterable[Row], with_ungraded: bool = False) -> None:
-        rows = list(rows)  # one without a grade still shows that its patient had another visit
-        self.rows = [row for row in rows if row.grade is not None]
-        _refuse_conflicts(self.rows)
-        self._with_ungraded = with_ungraded
-        self._visit_labels = {visit_label(row["visit"]) for row in rows} - {""}
-        self._by: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    def __init__(self, rows: Sequence[LabelRow], spellings: Collection[str] = ()) -> None:
+        _refuse_conflicts(rows, spellings)
+        self._spellings = spellings
+        self._visit_labels = {visit_label(row.visit) for row in rows} - {""}
+        self._by: dict[str, dict[str, list[LabelRow]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
-            file = _file_key(row["file"])
+            file = _file_key(row.file)
             for way, names in (
                 ("file", {file}),
-                ("tail", _tails(row["file"])),
+                ("tail", _tails(row.file)),
                 ("barcode", _barcodes(row)),
-                ("patient", set() if file else {identity(row["patient"])}),
-                ("accession", set() if file else {identity(row["accession"])}),
+                ("patient", set() if file else {identity(row.patient)}),
+                ("accession", set() if file else {identity(row.accession)}),
             ):
                 for name in names - {""}:
                     self._by[way][name].append(row)
@@ -104,25 +100,23 @@ class Labels:
     def for_film(self, path: Path, folder: Path, tags: FilmTags, aliases: Sequence[str] = ()) -> Match:
         """The rows of a film below a folder, given its tags and further spellings of its path."""
         relative = path.relative_to(folder)
-        found, is_certain = self._look_up(path, folder, tags, aliases)
-        named = [row for row in found if self._with_ungraded or row.grade is not None]
-        patient = named[0]["patient"] or tags.patient_id or patient_of(path) if named else ""
-        visit = Visit.of(relative.parent / stem(relative), tags, patient)
-        verdicts = [visit.fits(row, self._visit_labels) for row in named]
-        has_one_visit = len({visit_key(row) for row in found}) == 1
-        if is_certain and not any(verdicts):
-            verdicts = [True] * len(named)
-        confirmed = {row.where for row, fits in zip(named, verdicts, strict=True) if fits}
-        rows = [row for row, fits in zip(named, verdicts, strict=True) if fits or (fits is None and has_one_visit)]
+        named, is_certain = self._look_up(path, folder, tags, aliases)
+        named = [row for row in named if row.file or not self._is_anothers(row.patient, tags.patient)]
         if not named:
-            why = "no graded row fits, or several patients' do"
-        elif None in verdicts:
-            why = "the table has several visits, and the film does not say which it is of; put its date in its name"
-        else:
-            why = "no graded row has this film's date, visit or accession number"
-        return Match(patient, visit, named, rows, confirmed, why)
+            return Match([], [], frozenset(), set())
+        visit = Visit.of(relative.parent / stem(relative), tags, named[0].patient or tags.patient or patient_of(path))
+        fits = [visit.fits(row, self._visit_labels) for row in named]
+        has_one_visit = len({visit_key(row) for row in named}) == 1
+        if is_certain and not any(fits):
+            fits = [True] * len(named)
+        confirmed = frozenset(row.where for row, fit in zip(named, fits, strict=True) if fit)
+        rows = [row for row, fit in zip(named, fits, strict=True) if fit or (fit is None and has_one_visit)]
+        return Match(named, rows, confirmed, visit.dates)
 
-    def _look_up(self, path: Path, folder: Path, tags: FilmTags, aliases: Sequence[str]) -> tuple[list[Row], bool]:
+    def _is_anothers(self, patient: str, tagged: str) -> bool:
+        return patient != tagged and patient in self._spellings and identity(patient) == identity(tagged)
+
+    def _look_up(self, path: Path, folder: Path, tags: FilmTags, aliases: Sequence[str]) -> tuple[list[LabelRow], bool]:
         """The rows that name a film or its patient, and whether they can mean no other visit's film."""
         relative, accession = path.relative_to(folder), tags.accession
         in_path = [*relative.parts[:-1], stem(relative), *re.split(r"[ _/]", relative.with_name(stem(path)).as_posix())]
@@ -132,38 +126,41 @@ class Labels:
             ("file", False, lambda: [_file_key(path.name)]),
             ("tail", True, lambda: [_file_key(str(folder.resolve().name / relative))]),
             ("barcode", True, lambda: [accession, *re.findall(r"\d{7,}", str(relative))]),
-            ("patient", False, lambda: _patient_names(relative, tags.patient_id)),
+            ("patient", False, lambda: _patient_names(relative, tags.patient)),
             ("accession", False, lambda: [accession, *(name for name in in_path if len(identity(name)) > 3)]),
         ]
         for way, is_certain, names in (it for it in candidates if it[0] in self._by):
             found = [self._by[way][name] for name in dict.fromkeys(map(identity, names())) if name in self._by[way]]
             rows = [row for rows in found for row in rows]
-            if way == "tail" and len({_file_key(row["file"]) for row in rows}) > 1:
+            if way == "tail" and len({_file_key(row.file) for row in rows}) > 1:
                 break
             if way == "patient" and (len(found) > 1 or _has_another_barcode(rows, accession, relative)):
                 continue
-            if way == "accession" and (len(found) > 1 or len({identity(row["patient"]) for row in rows}) > 1):
+            if way == "accession" and (len(found) > 1 or len({identity(row.patient) for row in rows}) > 1):
                 break
             if found:
                 return found[0], is_certain
         return [], False
 
 
-def _refuse_conflicts(rows: list[Row]) -> None:
-    first: dict[tuple[str, ...], Row] = {}
+def _refuse_conflicts(rows: Sequence[LabelRow], spellings: Collection[str]) -> None:
+    first: dict[tuple[str, ...], tuple[LabelRow, str]] = {}
     for row in rows:
-        owner = _file_key(row["file"]) or identity(row["barcode"]) or identity(row["patient"])
-        other = first.setdefault((owner, row.side, *visit_key(row)), row)
-        if other.grade != row.grade:
-            remedy = "keep one, or tell their visits apart in a date column"
-            remedy = "choose a reading project with --project" if other["project"] != row["project"] else remedy
-            raise UserError(
-                f"conflicting grades for one knee: KL-{other.grade} in {other.where}, "
-                f"and KL-{row.grade} in {row.where}; {remedy}"
-            )
+        patient = row.patient if row.patient in spellings else identity(row.patient)
+        knee = (_file_key(row.file) or identity(row.barcode) or patient, row.side, *visit_key(row))
+        for reader, verdict in row.verdicts.items():
+            other, earlier = first.setdefault((*knee, reader_key(reader)), (row, verdict))
+            if earlier != verdict:
+                remedy = (
+                    "keep one, or name the column that tells them apart with --column side=, visit=, date= or reader="
+                )
+                remedy = "choose a reading project with --project" if other.project != row.project else remedy
+                raise UserError(
+                    f"conflicting grades for one knee: {earlier} in {other.where}, and {verdict} in {row.where}; {remedy}"
+                )
 
 
-def _has_another_barcode(rows: list[Row], accession: str, relative: Path) -> bool:
+def _has_another_barcode(rows: list[LabelRow], accession: str, relative: Path) -> bool:
     """A film that carries a barcode, and not the table's, is not the one that was graded."""
     in_folder = any(re.fullmatch(r"0\d{7}", part) for part in relative.parts[:-1])
-    return any(row["barcode"] for row in rows) and bool(in_folder or re.fullmatch(r"0?166\d{8}", accession))
+    return any(row.barcode for row in rows) and bool(in_folder or re.fullmatch(r"0?166\d{8}", accession))

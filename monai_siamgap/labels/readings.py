@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, fields
 from datetime import UTC, datetime
@@ -12,10 +13,13 @@ from filelock import FileLock
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell, to_cells
+from monai_siamgap.labels.readers import reader_key
 from monai_siamgap.records.boxes import Box
+from monai_siamgap.records.ids import identity
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.layout import READINGS
 
+_DIGEST = re.compile("[0-9a-f]{64}")
 VERDICTS = ("0", "1", "2", "3", "4", "replaced", "unreadable")
 
 
@@ -59,25 +63,71 @@ COLUMNS = tuple(it.name for it in fields(ReaderGrade))
 
 
 def add_reading(folder: Path, reading: ReaderGrade) -> None:
-    """Append a line, which is on disk when this returns. Several processes may do so at once."""
+    """Append a line as the file has its others. It is on disk when this returns. Several processes may do so at once."""
     with FileLock(folder / ".readings.lock"), (folder / READINGS).open("a+b") as stream:
         stream.seek(0)
-        stream.truncate(whole := stream.read().rfind(b"\n") + 1)  # a line that a kill cut short was never confirmed
-        csv.writer(text := io.StringIO()).writerows([*([] if whole else [COLUMNS]), to_cells(astuple(reading))])
+        stream.truncate(len(whole := _whole(stream.read())))
+        header, separator = _layout(whole) if whole else (COLUMNS, ",")
+        cells = dict(zip(COLUMNS, to_cells(astuple(reading)), strict=True))
+        text = io.StringIO("\r\n" if whole and not whole.endswith(b"\n") else "", newline="")
+        text.seek(0, io.SEEK_END)
+        csv.writer(text, delimiter=separator).writerows(
+            [*([] if whole else [header]), [cells.get(it, "") for it in header]]
+        )
         stream.write(text.getvalue().encode())
         stream.flush()
         os.fsync(stream.fileno())
 
 
 def read_readings(folder: Path) -> list[ReaderGrade]:
-    """The lines that count: each reader's last on each knee, in the order in which they were written."""
-    content = (folder / READINGS).read_bytes() if (folder / READINGS).is_file() else b""
+    """The lines that count: each reader's last on each knee, in the order in which they were written.
+
+    The file may have been saved again by pandas or a spreadsheet.
+
+    Raises:
+        UserError: if a line cannot be read.
+    """
+    path = folder / READINGS
+    content = _whole(path.read_bytes()) if path.is_file() else b""
     last: dict[tuple[str, str, str], ReaderGrade] = {}
     try:
-        for row in csv.DictReader(io.StringIO(content[: content.rfind(b"\n") + 1].decode("utf-8-sig"))):
-            it = ReaderGrade(*(from_cell(row[name]) for name in COLUMNS))
-            last.pop((it.reader, it.film, it.knee), None)
-            last[it.reader, it.film, it.knee] = it
-    except (KeyError, AttributeError, ValueError) as error:
-        raise UserError(f"{folder / READINGS} is not as siamgap review wrote it; restore it from a copy") from error
-    return [it for it in last.values() if it.verdict in VERDICTS]
+        lines = csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=_layout(content)[1])
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8', or restore it from a copy") from error
+    try:
+        for it in (_parsed(cells) for cells in lines if any(cells.values())):
+            last.pop(key := (reader_key(it.reader), it.film, it.knee), None)
+            last[key] = it
+    except (KeyError, AttributeError, ValueError, csv.Error) as error:
+        raise UserError(
+            f"{path}, line {lines.line_num} is no reading; mend it, or restore the file from a copy"
+        ) from error
+    return [it for it in last.values() if it.verdict]
+
+
+def _layout(content: bytes) -> tuple[Sequence[str], str]:
+    """The header and the separator."""
+    first = content.splitlines()[0].decode("utf-8-sig", "replace") if content else ""
+    separator = max(",;\t", key=first.count)
+    return next(csv.reader([first], delimiter=separator), []), separator
+
+
+def _whole(content: bytes) -> bytes:
+    """Without a last line that a kill cut short, which was never confirmed."""
+    last = content[content.rfind(b"\n") + 1 :]
+    header, separator = _layout(content)
+    cells = next(csv.reader([last.decode(errors="replace")], delimiter=separator), [])
+    is_whole = not last or (set(COLUMNS) <= set(header) and len(cells) >= len(header))
+    return content if is_whole else content[: -len(last)]
+
+
+def _parsed(cells: dict[str, str]) -> ReaderGrade:
+    text = {name: from_cell(cells[name].strip()) for name in COLUMNS}
+    text |= {name: identity(text[name]) for name in ("knee", "verdict", "sampled")}  # 2.0 is 2
+    it = ReaderGrade(**text)
+    is_known = it.verdict in ("", *VERDICTS) and it.side in ("", "R", "L") and it.sampled in ("0", "1")
+    is_named = it.reader and _DIGEST.fullmatch(it.film) and re.fullmatch(r"(drawn-)?\d+", it.knee)
+    numbers = [list(map(float, cell.split())) for cell in (it.box, it.probabilities)]
+    if None in cells or not (is_known and is_named) or len(numbers[0]) not in (0, 4):
+        raise ValueError
+    return it

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.tables import LabelRow
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.dates import DATE_IN_NAME, dates_in_name
 from monai_siamgap.records.ids import identity, without_side
@@ -19,19 +19,21 @@ _UNITS = {
     "month": "m|mo|mos|months?",
     "year": "y|yrs?|years?",
     "week": "w|wks?|weeks?",
+    "day": "days?",
     "followup": "fu|follow ?up",
 }
 _UNIT = "|".join(_UNITS.values())
-_AFTER_NUMBER = "|".join(_UNITS[unit] for unit in ("month", "year", "week"))
+_AFTER_NUMBER = "|".join(_UNITS[unit] for unit in ("month", "year", "week", "day"))
 # Matched against what _words gives, in which one space stands between all words and numbers.
 _LABEL = re.compile(
     rf"\b(?:(?P<unit>{_UNIT}) (?P<number>\d{{1,3}})(?! (?:{_AFTER_NUMBER})\b)"
     rf"|(?P<count>\d{{1,3}}) (?P<of>{_AFTER_NUMBER})"
     r"|(?P<baseline>base ?line|bl)|follow ?up|screening|(?:pre|post) ?op|(?:19|20)\d\d)\b"
 )
-_OTHER_VIEWS = r"lat|lateral|sky|skyline|sunrise|merchant|axial|patella"
-_VIEWS = rf"{_OTHER_VIEWS}|ap|pa|frontal|knees?|left|right|l|r"
+_VIEWS = r"lat|lateral|sky|skyline|sunrise|merchant|axial|patella|ap|pa|frontal|knees?|left|right|l|r"
 _SHORTEST_ACCESSION_IN_PATH = 4
+_DAYS = {"day": 1, "week": 7, "month": 30.44}
+_FIRST, _LATER = ("screening", "preop", "baseline"), ("postop", "followup")
 
 
 def _words(text: str) -> str:
@@ -39,7 +41,8 @@ def _words(text: str) -> str:
     return " ".join(map(identity, re.findall(r"\d+|[^\W\d_]+", text)))
 
 
-def _labels_in(text: str) -> set[str]:
+@lru_cache(4096)
+def _labels_in(text: str) -> frozenset[str]:
     """The usual labels of visits in a text, spelled one way: ``12m``, ``Month 12`` and ``1 year`` are the same."""
     labels = set()
     for match in _LABEL.finditer(_words(text)):
@@ -50,20 +53,39 @@ def _labels_in(text: str) -> set[str]:
             labels.add(f"{unit} {number}" if number else "baseline")
         else:
             labels.add("baseline" if match["baseline"] else match[0].replace(" ", ""))
-    return labels
+    return frozenset(labels)
 
 
 @lru_cache(1024)
 def visit_label(text: str) -> str:
     """A table's label as it is compared."""
     labels = _labels_in(text)
-    numbered = {label for label in labels if label != "followup"} or labels  # "12-month follow-up"
-    return numbered.pop() if len(numbered) == 1 else _words(identity(text))
+    numbered = labels - {"followup"} or labels  # "12-month follow-up"
+    return min(numbered) if len(numbered) == 1 else _words(identity(text))
 
 
-def visit_key(row: Row) -> tuple[str, ...]:
+def in_visit_order(labels: Collection[str]) -> list[str]:
+    """Those labels whose order is certain, in that order. Days, weeks and months compare; other counts do not."""
+    places: dict[str, tuple[str, float]] = {}
+    for label in labels:
+        if match := re.fullmatch(r"(?:(\D+) )?(\d+)", label):
+            unit = match[1] or ""
+            places[label] = ("time", int(match[2]) * _DAYS[unit]) if unit in _DAYS else (unit, int(match[2]))
+    if len({unit for unit, _ in places.values()}) > 1:
+        places = {}
+    later = [label for label in labels if label in _LATER]
+    numbered = sorted(places, key=lambda label: places[label][1])
+    return [it for it in _FIRST if it in labels] + (numbered or later * (len(later) == 1))
+
+
+def visit_key(row: LabelRow) -> tuple[str, ...]:
     """Equal for the rows of one visit."""
-    return row["date"], identity(row["accession"]), visit_label(row["visit"]), identity(row["barcode"])
+    return row.date, identity(row.accession), visit_label(row.visit), identity(row.barcode)
+
+
+def series_folder(folder: Path) -> str:
+    """A folder without the words that only tell views and sides apart, so that those of one visit are alike."""
+    return " ".join(re.sub(rf"\b({_VIEWS})\b", "", _words(without_side(folder.as_posix()))).split())
 
 
 def without_visit(name: str) -> str:
@@ -80,9 +102,7 @@ class Visit:
         path: the film's, below the folder of films.
         name: that path without its date and the patient's id.
         dates: those of its tags or, without any, of its path.
-        named_dates: those of its path.
         accession: its Accession Number, as it is compared.
-        study: its Study Instance UID.
         labels: the usual labels, such as ``baseline``, in its path and time point tags.
         texts: the words of each name in its path and of those tags, without the patient's id.
         numbers: the folders and time point tags that are only a number.
@@ -91,9 +111,7 @@ class Visit:
     path: Path
     name: str
     dates: set[date]
-    named_dates: set[date]
     accession: str
-    study: str
     labels: set[str]
     texts: list[str]
     numbers: set[str]
@@ -110,20 +128,18 @@ class Visit:
             path,
             "/".join([*folders, file]),
             set(tags.dates) or named,
-            named,
             identity(tags.accession),
-            tags.study_uid,
             {label for text in texts for label in _labels_in(text)},
             [_words(text) for text in texts],
             {identity(text) for text in (*folders, *points) if re.fullmatch(r"\d{1,3}", text)},
         )
 
-    def fits(self, row: Row, table_labels: Collection[str]) -> bool | None:
+    def fits(self, row: LabelRow, table_labels: Collection[str]) -> bool | None:
         """Whether this is the row's visit, or None if nothing tells. A label counts only where nothing firmer does."""
         verdicts = []
-        if row["date"] and self.dates:
-            verdicts.append(date.fromisoformat(row["date"]) in self.dates)
-        if accession := row["accession"]:
+        if row.date and self.dates:
+            verdicts.append(date.fromisoformat(row.date) in self.dates)
+        if accession := row.accession:
             is_long = len(accession) >= _SHORTEST_ACCESSION_IN_PATH
             if is_long and f" {_words(identity(accession))} " in f" {_words(str(self.path))} ":
                 verdicts.append(True)
@@ -131,39 +147,13 @@ class Visit:
                 verdicts.append(self.accession == identity(accession))
             elif is_long and self._names_one_like(accession):
                 verdicts.append(False)
-        if verdicts or not row["visit"]:
+        if verdicts or not row.visit:
             return all(verdicts) if verdicts else None
         named = {label for label in table_labels if self._has(label)}
         named -= {label for label in named for other in named - {label} if f" {label} " in f" {other} "}
         if named or self.labels or (self.numbers and any(map(str.isdigit, table_labels))):
-            return named == {visit_label(row["visit"])}
-        return False if self.dates and re.fullmatch(r"(19|20)\d\d", visit_label(row["visit"])) else None
-
-    def is_same(self, other: Self) -> bool | None:
-        """Whether two films are of one visit, or None if nothing tells."""
-        if self.study and self.study == other.study:
-            return True
-        pairs = [(self.dates, other.dates), (self.named_dates, other.named_dates)]
-        dated = [bool(ours & theirs) for ours, theirs in pairs if ours and theirs]
-        if self.labels != other.labels or not all(dated):
-            return False
-        if dated or self.path == other.path:
-            return True
-        if self.accession and other.accession:
-            return self.accession == other.accession
-        if (self.study and other.study) or self.named_dates != other.named_dates or self._place != other._place:
-            return False
-        return True if self.labels else None
-
-    @property
-    def names_other_view(self) -> bool:
-        """Whether the path calls the film a lateral or skyline view."""
-        return any(re.search(rf"\b({_OTHER_VIEWS})\b", text) for text in self.texts)
-
-    @property
-    def _place(self) -> list[str]:
-        """The film's folders, without the words that only tell views and sides apart."""
-        return re.sub(rf"\b({_VIEWS})\b", "", _words(without_side(self.path.parent.as_posix()))).split()
+            return named == {visit_label(row.visit)}
+        return False if self.dates and re.fullmatch(r"(19|20)\d\d", visit_label(row.visit)) else None
 
     def _names_one_like(self, accession: str) -> bool:
         """Whether the path has the same letters with other digits, and so another study's number."""

@@ -14,7 +14,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import file_digest, short_hash
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult, Value
-from monai_siamgap.records.rows import KNEE_COLUMNS, STUDY_COLUMNS, study_columns
+from monai_siamgap.records.rows import KNEE_COLUMNS, LAST_STUDY_COLUMNS, STUDY_COLUMNS, study_columns
 
 
 class Measurement(ABC):
@@ -63,7 +63,10 @@ class Measurements:
             raise UserError(f"each of the measurements must be a Measurement, unlike {type(others[0]).__name__}")
         self._measurements = measurements
         self.infos = tuple(replace(it.info, version=it.version) for it in measurements)
-        columns = [*{*KNEE_COLUMNS, *STUDY_COLUMNS}, *(name for info in self.infos for name in study_columns(info))]
+        columns = [
+            *{*KNEE_COLUMNS, *STUDY_COLUMNS, *LAST_STUDY_COLUMNS},
+            *(name for info in self.infos for name in study_columns(info)),
+        ]
         for names in (columns, [info.name for info in self.infos]):
             if taken := [name for name, count in Counter(names).items() if count > 1]:
                 raise UserError(f"the name {taken[0]!r} is taken; each measurement and column needs its own")

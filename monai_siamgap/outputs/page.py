@@ -42,7 +42,12 @@ def page_row(film: FilmRecord, index: int, knee: KneeRecord, measurements: Seque
     """A film's knee, by its place among the film's. A refused one has a ``label``: its reason in a word or two."""
     code = knee.reason_code
     row = knee_cells(film.file, knee) | {"id": f"{film.key}-{index}", "key": film.key, "index": index}
-    row |= {"size": film.size, "is_crop": film.is_crop, "unwritten": film.unwritten}
+    row |= {
+        "size": film.size,
+        "is_crop": film.is_crop,
+        "unwritten": film.unwritten,
+        "side_conflict": knee.side_conflict,
+    }
     if code:
         return row | {"label": _LABELS.get(code, code.replace("_", " "))}
     shown = [_measurement(info, knee.measurements.get(info.name, _NOT_MEASURED)) for info in measurements]

@@ -1,14 +1,13 @@
 """Writing one graded file into a results folder, for ``predict`` and for the service."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.errors import is_machine_fault
 from monai_siamgap.inference import Grader
 from monai_siamgap.outputs.report import save_pictures
-from monai_siamgap.radiographs.film_tags import pseudonym
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.results import Request, ResultsFolder
 from monai_siamgap.results.features import save_features
@@ -26,7 +25,7 @@ def request_of(inputs: Sequence[str], grader: Grader, **options: Any) -> Request
 
 def write_attachments(result: FilmResult, key: str, content: Content, results: ResultsFolder) -> FilmRecord:
     """Write a file's pictures, features and DICOM results under its ``key``, and give its record."""
-    request, film, tags = results.request, result.film, result.tags
+    request, film = results.request, result.film
     size, unwritten = None, []
     if request.report and film:
         try:
@@ -42,17 +41,5 @@ def write_attachments(result: FilmResult, key: str, content: Content, results: R
         from monai_siamgap.outputs.dicom.writing import write_dicom_results
 
         unwritten += write_dicom_results(result, request.model.version, results.path / DICOM, key)
-    return FilmRecord(
-        file=result.file,
-        knees=tuple(knee.record for knee in result.findings),
-        key=key,
-        digest=content.digest,
-        stamp=content.stamp,
-        base="" if result.path.is_absolute() else str(Path.cwd()),
-        patient=pseudonym(tags.patient, request.inputs),
-        date=tags.date,
-        turns=film.turns if film else 0,
-        size=size,
-        is_crop=bool(film and [it.whole_box for it in result.findings if it.whole_box] == [film.frame]),
-        unwritten=tuple(unwritten),
-    )
+    record = result.record(request.inputs)
+    return replace(record, key=key, digest=content.digest, stamp=content.stamp, size=size, unwritten=tuple(unwritten))

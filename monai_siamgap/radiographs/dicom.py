@@ -22,12 +22,15 @@ PRODUCT = "monai-siamgap"
 
 # Scanned films and converted pictures come as other (OT) or secondary capture (SC).
 _RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}
+_CHILD = "the DICOM tags say that the patient is under 18, and KL grades apply to adults; correct them if that is wrong"
 
 
 def read_dicom(path: Path, threads: int) -> Radiograph:
     """Read a radiograph upright and with bone bright, as far as its tags say. What they hide is black."""
     header = read_header(path)
     _check_tags(header)
+    if (tags := FilmTags.of(header)).is_child:
+        raise Refusal(ReasonCode.CHILD, _CHILD)
     with BoundedFile(path) as stream, decoding():
         dataset = pydicom.dcmread(stream, force=True)
     stored = stored_values(dataset, threads)
@@ -41,7 +44,7 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
     shape = size or numbers(header, "PixelAspectRatio")
     aspect = shape[0] / shape[1] if len(shape) == 2 and min(shape) > 0 else 1.0
     spacing = Spacing.stated(size[1], spacing_source(header)) if size else None
-    tags, has_spacing = FilmTags.of(header), aspect != 1 or bool(size)
+    has_spacing = aspect != 1 or bool(size)
     film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacing=spacing, tags=tags)
     return film.turned(tags.orientation.turns_to_upright)
 

@@ -10,10 +10,13 @@ from typing import Self
 
 from pydicom import Dataset
 
+from monai_siamgap.files import short_hash
+from monai_siamgap.radiographs.body_parts import body_part
 from monai_siamgap.radiographs.orientation import Orientation
 from monai_siamgap.radiographs.tags import header_if_any, text, values
 from monai_siamgap.records.dates import readings
-from monai_siamgap.records.ids import identity
+from monai_siamgap.records.films import BodyPart
+from monai_siamgap.records.ids import identity, unless_placeholder
 
 _DATES = ("StudyDate", "AcquisitionDate", "AcquisitionDateTime", "SeriesDate")
 _TIMES = ("AcquisitionTime", "ContentTime", "SeriesTime", "StudyTime")
@@ -22,7 +25,7 @@ _DESCRIPTIONS = (
     *("SeriesDescription", "StudyDescription", "ProtocolName", "BodyPartExamined"),
     *("AcquisitionDeviceProcessingDescription", "PerformedProcedureStepDescription"),
 )
-_PLACEHOLDER = re.compile(r"anon(ym(ous|i[sz]ed)?)?|unknown|none|null|n/?a|no_?id|removed|0|x+|\W*")
+_DAYS = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25, "": 365.25}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,9 @@ class FilmTags:
 
     Attributes:
         patient_id, accession, study_uid: as they are written.
+        issuer, sex, birth_date: what else tells two patients of one id apart. A placeholder counts as empty.
+        age: in years; 0 if it is not known.
+        body_part: ``knee``, ``other`` or empty.
         dates: the Study Date first, and then the others that tell the day of the examination.
         time: of the acquisition, or else the next best, as HHMMSS.
         time_points: a clinical trial's names for the visit.
@@ -42,6 +48,11 @@ class FilmTags:
     patient_id: str = field(default="", repr=False)
     accession: str = field(default="", repr=False)
     study_uid: str = field(default="", repr=False)
+    issuer: str = field(default="", repr=False)
+    sex: str = field(default="", repr=False)
+    birth_date: str = field(default="", repr=False)
+    age: float = field(default=0, repr=False)
+    body_part: BodyPart = ""
     dates: tuple[datetime.date, ...] = ()
     time: str = ""
     time_points: tuple[str, ...] = ()
@@ -55,11 +66,18 @@ class FilmTags:
         """Parse a header."""
         if header is None:
             return cls()
+        dates = _dates(header, _DATES) or _dates(header, ["ContentDate"])  # that may be the date of a later copy
+        births, sex = _dates(header, ["PatientBirthDate"]), text(header, "PatientSex")
         return cls(
             patient_id=_as_written(header, "PatientID"),
             accession=_as_written(header, "AccessionNumber"),
             study_uid=_as_written(header, "StudyInstanceUID"),
-            dates=_dates(header, _DATES) or _dates(header, ["ContentDate"]),  # that may be the date of a later copy
+            issuer=unless_placeholder(text(header, "IssuerOfPatientID")),
+            sex=sex[0] if sex in ("F", "M", "FEMALE", "MALE") else "",
+            birth_date=births[0].isoformat() if births and births[0] not in dates else "",
+            age=_stated_age(header) or (_years(births[0], dates[0]) if births and dates else 0),
+            body_part=body_part(header),
+            dates=dates,
             time=next((time.replace(":", "") for tag in _TIMES if (time := text(header, tag))), ""),
             time_points=tuple(filter(None, (_as_written(header, tag) for tag in _TIME_POINTS))),
             image_laterality=text(header, "ImageLaterality"),
@@ -76,12 +94,25 @@ class FilmTags:
     @property
     def patient(self) -> str:
         """The Patient ID, unless it is a word that an anonymiser gives to everyone."""
-        return "" if _PLACEHOLDER.fullmatch(identity(self.patient_id)) else self.patient_id
+        return unless_placeholder(self.patient_id)
 
     @property
     def date(self) -> str:
         """The first of the dates, as YYYY-MM-DD."""
         return self.dates[0].isoformat() if self.dates else ""
+
+    @property
+    def is_child(self) -> bool:
+        """Whether the patient is known to be under 18."""
+        return 0 < self.age < 18
+
+    def marks(self, salt: Sequence[str]) -> tuple[str, ...]:
+        """Hashes of the id's exact spelling, its issuer, the sex and the birth date; empty for what is not known.
+
+        They show whether two films differ in these. The last is so short that many birth dates share it.
+        """
+        facts = ((self.patient, 8), (self.issuer, 8), (self.sex, 8), (self.birth_date, 3))
+        return tuple(it and short_hash([*salt, self.patient, it])[:size] for it, size in facts) if self.patient else ()
 
     @property
     def is_bilateral(self) -> bool:
@@ -96,6 +127,15 @@ def pseudonym(patient: str, salt: Sequence[str]) -> str:
 
 def _as_written(header: Dataset, keyword: str) -> str:
     return "\\".join(map(str, values(header, keyword))).strip(" \0")
+
+
+def _stated_age(header: Dataset) -> float:
+    match = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", text(header, "PatientAge"))
+    return int(match[1]) * _DAYS[match[2]] / _DAYS["Y"] if match else 0
+
+
+def _years(birth: datetime.date, day: datetime.date) -> int:
+    return max(day.year - birth.year - ((day.month, day.day) < (birth.month, birth.day)), 0)
 
 
 def _dates(header: Dataset, keywords: Sequence[str]) -> tuple[datetime.date, ...]:

@@ -1,5 +1,6 @@
 """What every reader gives, and the limits that all of them keep."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -119,6 +120,12 @@ class Radiograph:
             turns=(self.turns + turns) % 4,
             spacing=self.spacing and self.spacing._replace(column_mm=self.spacing.column_mm * wider),
         )
+
+    @property
+    def digest(self) -> str:
+        """A hash of some of the stored rows, which copies of an image share whatever their tags."""
+        rows = np.rot90(self.pixels, -self.turns)[:: max(self.pixels.size // 2**20, 1)]
+        return hashlib.sha256(np.ascontiguousarray(rows - rows.min()).data).hexdigest()[:16]
 
     @property
     def orientation(self) -> Orientation:

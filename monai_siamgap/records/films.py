@@ -1,8 +1,11 @@
 """The record of one file."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from monai_siamgap.records.knees import KneeRecord
+
+BodyPart = Literal["knee", "other", ""]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -16,7 +19,9 @@ class FilmRecord:
         digest, stamp: the SHA-256 of the file's bytes, if they could be read; and what shows that it still holds.
         base: what a relative path starts from.
         patient: a salted hash of the Patient ID.
-        date: by its tags, as YYYY-MM-DD.
+        marks: salted hashes that tell two people of one Patient ID apart.
+        date, body_part: by its tags; the date as YYYY-MM-DD.
+        pixels: a hash of the image alone.
         turns: the quarter turns anticlockwise that made the film upright.
         size: the upright film's width and height, if the report has its pictures.
         is_crop: whether the whole picture is one knee's box.
@@ -31,7 +36,10 @@ class FilmRecord:
     stamp: tuple[int, ...] = ()
     base: str = ""
     patient: str = ""
+    marks: tuple[str, ...] = ()
     date: str = ""
+    body_part: BodyPart = ""
+    pixels: str = ""
     turns: int = 0
     size: tuple[int, int] | None = None
     is_crop: bool = False

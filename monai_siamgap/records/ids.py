@@ -15,12 +15,20 @@ _SIDE = re.compile(
     re.I,
 )
 _BOTH_SIDES_OR_HASH = re.compile(r"(?<![a-z])[lr][ _&+-]+[lr]$|[a-z\d]{16,}$", re.I)
+_PLACEHOLDER = re.compile(
+    r"anon(ym(ous|i[sz]ed)?)?|de-?identified|unknown|none|null|n/?a|no_?id|removed|redacted|0|x+|\W*"
+)
 
 
 def identity(name: str) -> str:
     """An id as it is compared: spreadsheets drop leading zeros and add ``.0``, people change case, macOS accents."""
     number = re.fullmatch(r"0*(\d+?)(\.0)?", name.strip())
     return number[1] if number else normalize("NFC", name.strip().casefold())
+
+
+def unless_placeholder(name: str) -> str:
+    """Empty for a word that an anonymiser gives to everyone."""
+    return "" if _PLACEHOLDER.fullmatch(identity(name)) else name
 
 
 def without_side(name: str) -> str:

@@ -36,6 +36,7 @@ class KneeRecord:
     Attributes:
         side: ``R``, ``L`` or empty.
         side_source: what says so.
+        side_conflict: whether the fibula contradicts a side that a tag, a description or a name gives.
         box: in the upright film's whole pixels, and cut off at the picture's edges.
         crop_box: the standard crop's place on the upright film, which can reach beyond it.
         reason_code, reason: why there is no grade, with a remedy.
@@ -47,6 +48,7 @@ class KneeRecord:
 
     side: str = ""
     side_source: SideSource = SideSource.NONE
+    side_conflict: bool = False
     box: Box | None = None
     crop_box: Box | None = None
     reason_code: ReasonCode | None = None

@@ -26,6 +26,9 @@ STUDY_COLUMNS = (
 )
 """The same for a study's ``knees.csv``."""
 
+LAST_COLUMN, LAST_STUDY_COLUMNS = "side_conflict", ("side_conflict", "is_knee", "first_visit")
+"""Those after the measurements' own, in each table."""
+
 
 def study_columns(info: MeasurementInfo) -> list[str]:
     """A measurement's columns in ``knees.csv``: its values, their changes, what only a study shows, and its version."""
@@ -35,12 +38,16 @@ def study_columns(info: MeasurementInfo) -> list[str]:
 
 def table_columns(measurements: Iterable[MeasurementInfo]) -> dict[str, str]:
     """All columns, with their types."""
-    return KNEE_COLUMNS | {column.name: column.kind for info in measurements for column in info.shown_columns}
+    measured = {column.name: column.kind for info in measurements for column in info.shown_columns}
+    return KNEE_COLUMNS | measured | {LAST_COLUMN: "long"}
 
 
 def table_rows(file: str, knees: Iterable[KneeRecord], measurements: Sequence[MeasurementInfo]) -> list[dict[str, Any]]:
     """A file's knees by :func:`table_columns`, with None for a value that is not known."""
-    return [knee_cells(file, knee) | measured_cells(knee, measurements) for knee in knees]
+    return [
+        knee_cells(file, knee) | measured_cells(knee, measurements) | {LAST_COLUMN: int(knee.side_conflict)}
+        for knee in knees
+    ]
 
 
 def knee_cells(file: str, knee: KneeRecord) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from monai_siamgap.records.boxes import CROP_SIZE, Box
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord, SideSource
 from monai_siamgap.records.measurements import MeasurementResult, Shape, Value
+from monai_siamgap.records.rows import LAST_COLUMN
 from monai_siamgap.release import FORMAT
 from monai_siamgap.results.identity import content_of, places_of, stamp_of
 from monai_siamgap.results.layout import PICTURES
@@ -70,7 +71,11 @@ def upgrade_request(stored: dict[str, Any]) -> dict[str, Any]:
 
 def stored_columns(columns: list[str], stored_format: int) -> list[str]:
     """Those of an upgraded request's columns that its table has on disk."""
-    return columns[: columns.index("reason_code")] if stored_format == 1 else columns
+    return (
+        columns
+        if stored_format == FORMAT
+        else columns[: columns.index({1: "reason_code", 2: LAST_COLUMN}[stored_format])]
+    )
 
 
 def upgrade_film(stored: dict[str, Any], written_ns: int) -> FilmRecord:

@@ -76,7 +76,7 @@ class Store:
         """
         result, image = replace(result, file=self._name_of(result)), image_of(result)
         if result.header is not None and is_foreign(result, result.header):
-            return FilmRecord(file=result.file, knees=tuple(knee.record for knee in result.findings))
+            return result.record()
         if first := self.index.get(key) or self.index.get(image):
             if not self.outbox.has_report(first.key):  # it was deleted, and the PACS may be owed it now
                 write_dicom_results(result, self.request.model.version, self.outbox.results, first.key)
@@ -109,7 +109,7 @@ class Store:
         return result.path.relative_to(self.folder).as_posix()
 
     def _report_refusal(self, result: FilmResult, key: str) -> list[str]:
-        if (header := result.header) is None or result.has_grade or not may_be_a_knee(result, header):
+        if (header := result.header) is None or result.has_grade or not may_be_a_knee(result):
             return []
         return write_refusal_report(result, header, self.request.model.version, self.outbox.results, key)
 

@@ -9,16 +9,10 @@ from pydicom.uid import UID
 from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.radiographs.dicom import PRODUCT
-from monai_siamgap.radiographs.tags import silence_pydicom, text, values
+from monai_siamgap.radiographs.tags import silence_pydicom, text
 
 _OTHER_X_RAYS = {"XR", "DR", "RF", "XA", "DF"}  # they have no grade, but a knee film may be labelled so
 _OWN_SERIES = re.compile(r"KL \w+ \(RESEARCH USE ONLY\)")
-_KNEE = re.compile(r"KNEE|KNIE|GENOU|RODILLA|JOELHO|GINOCCHI|PATELL")
-_MAY_HOLD_A_KNEE = re.compile(r"^$|LEG|EXTREM|LOW.*(LIMB|EXM)|FEMUR|TIBIA|FIBULA|JOINT|UNKNOWN|OTHER")
-_OTHER_PART = re.compile(
-    r"\b(CHEST|THORAX|LUNG|RIB|ABDOMEN|PELVIS|HIP|\w?SPINE|SKULL|HEAD|NECK|SHOULDER|HUMERUS|ELBOW|FOREARM|WRIST|HAND"
-    r"|FINGER|ANKLE|FOOT|FEET|TOE)S?\b"
-)
 _IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
 
 
@@ -35,15 +29,9 @@ def is_foreign(result: FilmResult, header: Dataset) -> bool:
     return bool(code == ReasonCode.OWN_RESULT or is_own or is_document)
 
 
-def may_be_a_knee(result: FilmResult, header: Dataset) -> bool:
+def may_be_a_knee(result: FilmResult) -> bool:
     """Whether a refused film is owed a report: unless no knee was seen on it, and its tags name another body part."""
-    part = text(header, "BodyPartExamined")
-    words = [part, *(text(header, tag) for tag in ("SeriesDescription", "StudyDescription", "ProtocolName"))]
-    words += [text(region, "CodeMeaning") for region in values(header, "AnatomicRegionSequence")]
-    described = " ".join(words).replace("_", " ")
-    if any(finding.whole_box for finding in result.findings) or _KNEE.search(described):
-        return True
-    return bool(_MAY_HOLD_A_KNEE.search(part)) and not _OTHER_PART.search(described)
+    return any(finding.box for finding in result.findings) or result.tags.body_part != "other"
 
 
 def image_of(result: FilmResult) -> str:

@@ -18,17 +18,19 @@ def interval(value: float, drawn: Sequence[float]) -> dict[str, float]:
     return estimate(value, *np.percentile(drawn, (100 * _TAIL, 100 - 100 * _TAIL)))
 
 
-def proportion_limits(hits: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
+def proportion_limits(hits: np.ndarray, patients: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
     """Clopper and Pearson's interval for the mean of ``hits``, on an effective sample size (Korn and Graubard).
 
     The design effect is measured from the patients' residuals. Where there are too few hits or misses to measure
-    it, it tends to its worst case, in which a patient's knees are always right or wrong together.
+    it, it tends to its worst case, in which a patient's knees are always right or wrong together. Any ``weights``
+    add up to the number of knees.
     """
-    share, sizes = hits.mean(), np.bincount(patients)
-    residuals = np.bincount(patients, hits - share)
-    worst = (sizes**2).sum() / len(hits)
-    design_effect = ((residuals**2).sum() + worst) / (len(hits) * share * (1 - share) + 1)
-    size = len(hits) / max(design_effect, 1)
+    weights = np.ones(len(hits)) if weights is None else weights
+    share, sizes, count = float(np.average(hits, weights=weights)), np.bincount(patients, weights), weights.sum()
+    residuals = np.bincount(patients, weights * (hits - share))
+    worst = (sizes**2).sum() / count
+    design_effect = ((residuals**2).sum() + worst) / (count * share * (1 - share) + 1)
+    size = count / max(design_effect, 1)
     return clopper_pearson(share, size)
 
 

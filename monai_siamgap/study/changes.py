@@ -44,12 +44,12 @@ class MeasuredChange:
 def courses(visits: Sequence[KneeVisit]) -> list[list[KneeVisit]]:
     """Each knee's visits in order, as far as that is known.
 
-    A knee of unknown side cannot be followed, but at its patient's only visit it is its own baseline.
+    A knee of unknown side cannot be followed, but it is its own baseline if its patient has no later visit.
     """
-    with_several = {it.knee.film.patient for it in visits if it.place.number > 1}
+    with_several = {it.knee.film.patient for it in visits if it.is_knee and not it.is_first}
     by_knee = defaultdict(list)
     for it in visits:
-        if it.place.is_known and (it.knee.side or it.knee.film.patient not in with_several):
+        if it.is_knee and it.place.is_known and (it.knee.side or it.knee.film.patient not in with_several):
             by_knee[it.knee.film.patient, it.knee.side or it].append(it)
     return list(by_knee.values())
 
@@ -91,6 +91,7 @@ def progression(changes: Sequence[Mapping[KneeVisit, GradeChange]]) -> dict[str,
     return {
         "followed": len(followed),
         "worsened": sum((later[-1].grade or 0) > 0 for later in followed),
+        "improved": sum((later[-1].grade or 0) < 0 for later in followed),
         "at_risk": sum(later[0].incident_oa is not None for later in followed),
         "incident": sum(any(it.incident_oa for it in later) for later in followed),
         "mixed_sources": sum(any(it.mixes_sources for it in later) for later in followed),

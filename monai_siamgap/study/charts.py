@@ -12,12 +12,14 @@ from matplotlib.patches import Rectangle
 
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.stats.plots import BLUE, INK, draw_confusion
+from monai_siamgap.study.counting import LEFT_OUT
 
 _STATUS_NAMES = {
     "replaced": "Replaced",
     "not_found": "No frontal knee found",
     "refused": "Cut off, too small or damaged",
     "unreadable": "Unreadable to the readers",
+    "unresolved": "Readers disagree",
 }
 _GREY = "#b8c2cc"
 _GRADES = [f"KL {grade}" for grade in KL_GRADES]
@@ -34,7 +36,7 @@ _STYLE: dict[Any, Any] = {
 
 def draw_charts(summary: dict[str, Any]) -> dict[str, str]:
     """The figures that a summary has the numbers for, by name."""
-    charts = {"flow": _svg(_flow, summary, 7, 3.9)}
+    charts = {"flow": _svg(_flow, summary, 7, 5.8)}
     if summary["prevalence"]:
         charts["prevalence"] = _svg(_prevalence, summary, 7, 3.2)
     if "confusion" in summary.get("agreement", {}):
@@ -55,31 +57,37 @@ def _flow(axes: Axes, summary: dict[str, Any]) -> None:
     status, source = counts["by_status"], counts["by_source"]
     steps = [
         [f"Files: {counts['files']:,}"],
-        [f"Images: {counts['images']:,}", f"Knees and refused files: {counts['findings']:,}"],
-        [f"Knees: {counts['knees']:,}", f"Patients: {counts['patients']:,}; visits: {counts['visits']:,}"],
+        [f"Radiographs: {counts['films']:,}"],
         [
-            f"Knees with a grade: {status.get('graded', 0):,}",
+            f"Radiographs of knees: {counts['films_with_knees']:,}",
+            f"Knees on them: {counts['knee_visits'] + counts['retakes']:,}",
+        ],
+        [f"Knee-visits: {counts['knee_visits']:,}", f"Knees: {counts['knees']:,}; patients: {counts['patients']:,}"],
+        [
+            f"Knee-visits with a grade: {status.get('graded', 0):,}",
             f"By readers: {source.get('reader', 0):,}; by the model: {source.get('model', 0):,}",
         ],
     ]
     exits = [
-        {"Not images": counts["not_images"]},
-        {"Other views and other files": counts["not_knees"], "Retakes": counts["retakes"]},
-        {name: status[code] for code, name in _STATUS_NAMES.items() if code in status} or {"Without a grade": 0},
+        {LEFT_OUT[name]: count for name, count in counts["files_left_out"].items() if count},
+        {LEFT_OUT[name]: count for name, count in counts["films_left_out"].items() if count},
+        {"Retakes": counts["retakes"]},
+        {name: status[code] for code, name in _STATUS_NAMES.items() if code in status},
     ]
+    exits = [reasons or {"Left out": 0} for reasons in exits]
     arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
     reach = [_box(axes, 0.01, -row, lines, is_step=True) for row, lines in enumerate(steps)]
     for row, reasons in enumerate(exits):
         _box(axes, 0.55, -row - 0.5, [f"{name}: {count:,}" for name, count in reasons.items()], is_step=False)
         axes.annotate("", (0.23, -row - 1 + reach[row + 1]), (0.23, -row - reach[row]), arrowprops=arrow)
         axes.annotate("", (0.55, -row - 0.5), (0.23, -row - 0.5), arrowprops=arrow)
-    axes.set(xlim=(0, 1), ylim=(-3.3, 0.22))
+    axes.set(xlim=(0, 1), ylim=(-4.3, 0.22))
     axes.set_axis_off()
 
 
 def _box(axes: Axes, left: float, middle: float, lines: list[str], is_step: bool) -> float:
     """Draw a box, and give half its height. Each line is placed on its own, so that any font is centred."""
-    width, line = 0.44, 0.18
+    width, line = 0.44, 0.15
     half = line * len(lines) / 2 + 0.08
     fill = "#e8f0f9" if is_step else "white"
     axes.add_patch(Rectangle((left, middle - half), width, 2 * half, facecolor=fill, edgecolor=INK, linewidth=0.8))

@@ -6,11 +6,12 @@ from typing import Any
 
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.records.measurements import MeasurementResult
-from monai_siamgap.records.rows import STUDY_COLUMNS, study_columns
+from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult
+from monai_siamgap.records.rows import LAST_STUDY_COLUMNS, STUDY_COLUMNS, study_columns
 from monai_siamgap.study.changes import GradeChange, MeasuredChange, courses, grade_changes, measured_changes
 from monai_siamgap.study.knee_visits import KneeVisit, knee_visits
 from monai_siamgap.study.loading import Study
+from monai_siamgap.study.sampling import random_sample
 
 _NO_GRADE_CHANGE, _NO_MEASURED_CHANGE, _NOT_MEASURED = GradeChange(), MeasuredChange(), MeasurementResult()
 
@@ -20,12 +21,14 @@ class KneeTable:
 
     Attributes:
         visits: the rows.
+        sample: the random one among them.
         measurements: those that any row may have.
         grade_changes, measured_changes: for each knee that can be followed; the second by the measurement's name.
     """
 
-    def __init__(self, study: Study) -> None:
-        self.visits, self.measurements = knee_visits(study), study.results.request.measurements
+    def __init__(self, study: Study, measurements: Sequence[MeasurementInfo], random_labels: bool = False) -> None:
+        self.visits, self.measurements = knee_visits(study), measurements
+        self.sample = random_sample(study, self.visits, random_labels)
         knees = courses(self.visits)
         self.grade_changes = list(map(grade_changes, knees))
         self.measured_changes = {it.name: [measured_changes(knee, it) for knee in knees] for it in self.measurements}
@@ -33,14 +36,19 @@ class KneeTable:
     @property
     def columns(self) -> list[str]:
         """The header."""
-        return [*STUDY_COLUMNS, *(name for info in self.measurements for name in study_columns(info))]
+        return [
+            *STUDY_COLUMNS,
+            *(name for info in self.measurements for name in study_columns(info)),
+            *LAST_STUDY_COLUMNS,
+        ]
 
     def rows(self) -> Iterator[list[Any]]:
         """The cells of ``columns``, with None for what is not known."""
         columns, of_grade = self.columns, _by_visit(self.grade_changes)
         of_measurement = {name: _by_visit(changes) for name, changes in self.measured_changes.items()}
         for visit in self.visits:
-            cells = dict(zip(STUDY_COLUMNS, _cells(visit, of_grade.get(visit, _NO_GRADE_CHANGE)), strict=True))
+            own = _cells(visit, of_grade.get(visit, _NO_GRADE_CHANGE), visit in self.sample.knees)
+            cells = dict(zip((*STUDY_COLUMNS, *LAST_STUDY_COLUMNS), own, strict=True))
             for name, changes in of_measurement.items():
                 result = visit.answer.measurements.get(name, _NOT_MEASURED)
                 cells |= {**result.values, f"{name}_version": result.version}
@@ -56,15 +64,16 @@ def _by_visit(changes: Sequence[Mapping[KneeVisit, Any]]) -> dict[KneeVisit, Any
     return {visit: change for of_knee in changes for visit, change in of_knee.items()}
 
 
-def _cells(it: KneeVisit, change: GradeChange) -> tuple[Any, ...]:
+def _cells(it: KneeVisit, change: GradeChange, is_sampled: bool) -> tuple[Any, ...]:
     knee, film = it.knee, it.knee.film
     return (
         *(film.patient, knee.side, film.date, it.place.number, it.status, it.grade, it.answer.p_oa),
         *(change.grade, _flag(change.incident_oa), it.grade_source, it.model_grade, change.model_grade),
-        *(it.reader_grade, len(it.verdicts), _flag(bool(knee.random)), _flag(it.is_discordant)),
+        *(it.reader_grade, len(it.verdicts), _flag(is_sampled), _flag(it.is_discordant)),
         *map(it.answer.probabilities.get, KL_GRADES),
-        *("" if knee.visit == film.date else knee.visit, it.films, str(knee.record.reason_code or "")),
+        *(it.label, len({each.film for each in it.films}), str(knee.record.reason_code or "")),
         *(film.patient_source, str(knee.record.side_source), film.record.file),
+        *map(_flag, (knee.record.side_conflict, it.is_knee, it.is_knee and it.is_first)),
     )
 
 

@@ -1,51 +1,65 @@
 """A study's knees, each once at each visit: which film counts, and whose grade."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
 
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.labels.readers import verdict_that_counts
+from monai_siamgap.labels.readers import Verdicts, verdict_that_counts
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.study.knees import OWN_PATIENT, StudyKnee
 from monai_siamgap.study.loading import Study
-from monai_siamgap.study.origins import current_tags
 from monai_siamgap.study.timeline import Place, order_visits
 from monai_siamgap.study.verdicts import readable
 
-_NO_RADIOGRAPH = {ReasonCode.ARCHIVE, ReasonCode.UNSUPPORTED}
 _NOT_FOUND = {ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE}
 _NO_ANSWER = KneeRecord()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class KneeVisit:
-    """One patient's knee at one visit.
+    """One patient's knee at one visit, or a film that may show one.
 
     Attributes:
-        knee: on the film that counts.
-        films: how many show it at this visit.
+        films: the knee on each of its films, with the one that counts first.
         place: the visit's, among the patient's.
         cluster: a number for the patient, from 0 and without gaps.
         verdicts: the readers', on any of those films.
-        verdict: the one that counts, if any.
-        reader_grade: the same, if it is a grade.
-        random_grade: the readers' grade, if it counts as a random sample.
+        verdict: the one that counts, or ``unresolved``, or empty.
+        is_knee: whether the model, a reader or the tags say that there is a knee.
+        is_first: whether it is, or may be, a knee's first visit.
     """
 
-    knee: StudyKnee
-    films: int
+    films: Sequence[StudyKnee]
     place: Place
     cluster: int
-    verdicts: Mapping[str, str]
+    verdicts: Verdicts
     verdict: str
-    reader_grade: int | None
-    random_grade: int | None
+    is_knee: bool = False
+    is_first: bool = False
+
+    @property
+    def knee(self) -> StudyKnee:
+        """On the film that counts."""
+        return self.films[0]
+
+    @property
+    def label(self) -> str:
+        """The visit's, if it has one."""
+        film = self.knee.film
+        return self.knee.visit if self.knee.visit != film.date else "" if film.is_labelled else film.label
+
+    @property
+    def reader_grade(self) -> int | None:
+        """The verdict, if it is a grade."""
+        return int(self.verdict) if self.verdict.isdigit() else None
 
     @property
     def is_rejected(self) -> bool:
         """Whether the readers call it replaced or unreadable."""
-        return bool(self.verdict) and self.reader_grade is None
+        return self.verdict in ("replaced", "unreadable")
 
     @property
     def answer(self) -> KneeRecord:
@@ -64,7 +78,7 @@ class KneeVisit:
 
     @property
     def grade(self) -> int | None:
-        """The readers', or else the model's."""
+        """The readers', or the model's if nobody read it."""
         return self.reader_grade if self.verdict else self.model_grade
 
     @property
@@ -90,69 +104,75 @@ class KneeVisit:
 
 
 def knee_visits(study: Study) -> list[KneeVisit]:
-    """By patient, side and visit. Other views and other kinds of file are left out, and so are retakes."""
-    knees = frontal_knees(study.knees)
+    """By patient, side and visit, without the excluded files."""
+    knees = [knee for knee in study.knees if not knee.exclusion]
     by_visit: dict[tuple[object, ...], list[StudyKnee]] = defaultdict(list)
     for knee in knees:
         by_visit[knee.film.patient, knee.visit, knee.side or knee].append(knee)
     places = order_visits(knees)
 
-    def place(knee: StudyKnee) -> Place:
-        return places[knee.film.patient, knee.visit]
+    def order(films: list[StudyKnee]) -> tuple[str, str, Place, Path]:
+        film = films[0].film
+        return film.patient, films[0].side, places[film.patient, films[0].visit], film.path
 
     visits = []
     clusters: dict[str, int] = {}
-    for films in sorted(by_visit.values(), key=lambda it: (it[0].film.patient, it[0].side, place(it[0]))):
-        knee = _film_that_counts(study, films)
-        # Copies of one file that tell no patient are still no more than one patient's evidence.
-        owner = (knee.film.patient_source == OWN_PATIENT and knee.film.record.digest) or knee.film.patient
-        visits.append(_knee_visit(knee, films, place(knee), clusters.setdefault(owner, len(clusters))))
-    return visits
+    for films in sorted(by_visit.values(), key=order):
+        films = sorted(films, key=_merit, reverse=True) if len(films) > 1 else films
+        film, verdicts = films[0].film, across_films([it.verdicts for it in films])
+        # Copies of one image that tell no patient are still no more than one patient's evidence.
+        owner = (film.patient_source == OWN_PATIENT and (film.record.pixels or film.record.digest)) or film.patient
+        cluster = clusters.setdefault(owner, len(clusters))
+        visits.append(KneeVisit(films, order(films)[2], cluster, verdicts, verdict_that_counts(verdicts)))
+    return [it for _, own in groupby(visits, lambda it: it.knee.film.patient) for it in _counted(list(own))]
 
 
-def frontal_knees(rows: list[StudyKnee]) -> list[StudyKnee]:
-    """Without other views and other kinds of file.
+def across_films(verdicts: Iterable[Verdicts]) -> dict[str, str]:
+    """A knee's verdicts, from those on each of its films, of which the first counts most.
 
-    A film without a knee is another view if a film of that visit shows the knee, or, lacking a side, if there is any.
+    A reading of a retake is of the same knee, but an unreadable retake says nothing of the film that counts.
     """
-    shown = {(it.film.patient, it.visit, it.side) for it in rows if it.is_knee}
-
-    def is_other(it: StudyKnee) -> bool:
-        code, is_shown = it.record.reason_code, (it.film.patient, it.visit, it.side) in shown
-        return it.is_ruled_out or code in _NO_RADIOGRAPH or (code == ReasonCode.NO_KNEE and is_shown)
-
-    films = [it for it in rows if it.is_knee or not is_other(it)]
-    certain = {it for it in films if it.is_knee or it.side or len(it.film.record.knees) > 1}
-    seen, kept = Counter((it.film.patient, it.visit) for it in certain), []
-    for it in films:
-        if it in certain or not seen[it.film.patient, it.visit]:
-            seen[it.film.patient, it.visit] += 1
-            kept.append(it)
-    return kept
+    first, *retakes = verdicts
+    return {reader: it for said in reversed(retakes) for reader, it in readable(said).items()} | dict(first)
 
 
-def _film_that_counts(study: Study, films: list[StudyKnee]) -> StudyKnee:
-    """The last one taken, of those that the model graded and no reader rejected. Grades play no part."""
-
-    def use(it: StudyKnee) -> tuple[bool, ...]:
-        is_rejected, record = verdict_that_counts(it.verdicts) == "unreadable", it.record
-        return not is_rejected, it.is_graded, it.is_drawn, record.reason_code == ReasonCode.REPLACED, bool(record.box)
-
-    def taken(it: StudyKnee) -> tuple[str, str]:
-        return it.film.date, current_tags(it.film.record, it.film.path, study.results).time
-
-    if len(films) == 1:
-        return films[0]
-    best = max(map(use, films))
-    return max(reversed([it for it in films if use(it) == best]), key=taken)
+def _merit(it: StudyKnee) -> tuple[object, ...]:
+    """The last one taken counts, of those that the model could grade and no reader rejected. Grades play no part."""
+    record, film = it.record, it.film
+    is_whole = bool(record.box) and not (record.reason or it.is_drawn)
+    use = is_whole, it.is_drawn, record.reason_code == ReasonCode.REPLACED, bool(record.box)
+    return verdict_that_counts(it.verdicts) != "unreadable", *use, film.date, film.tags.time, film.path
 
 
-def _knee_visit(knee: StudyKnee, films: list[StudyKnee], place: Place, cluster: int) -> KneeVisit:
-    # A reading of a retake is of the same knee, but an unreadable retake says nothing of the film that counts.
-    verdicts = {name: it for other in films for name, it in readable(other.verdicts).items()} | dict(knee.verdicts)
-    verdict, random = verdict_that_counts(verdicts), verdict_that_counts(knee.random)
-    reader_grade = int(verdict) if verdict.isdigit() else None
-    random_grade = int(random) if random.isdigit() and reader_grade is not None else None
-    return KneeVisit(
-        knee, len({it.film for it in films}), place, cluster, verdicts, verdict, reader_grade, random_grade
-    )
+def _counted(visits: list[KneeVisit]) -> Iterator[KneeVisit]:
+    """One patient's, with those marked that are knees, and each knee's first.
+
+    A knee of unknown side may be one that another visit shows, so a patient has no more knees than are proven.
+    """
+    knees: list[KneeVisit] = []
+    most = 0
+    for _, group in groupby(sorted(visits, key=lambda it: it.place), lambda it: it.place):
+        together = list(group)
+        seen = [it for it in together if any(film.is_seen or len(film.film.record.knees) > 1 for film in it.films)]
+        told = [it for it in together if it not in seen and _is_told(it)]
+        # Beside a knee's frontal film, one without a side may be its other view; a patient has only two knees.
+        seen += [it for it in told if it.knee.side]
+        seen += [it for it in told if not it.knee.side][: max(2 - len(seen), 0)]
+        knees += seen
+        most = max(most, len(seen))
+    most = max(most, len({it.knee.side for it in knees} - {""}))
+    first: list[KneeVisit] = []
+    for it in knees:
+        if len(first) < most and it.knee.side not in {other.knee.side for other in first} - {""}:
+            first.append(it)
+    for it in visits:
+        earlier = [other for other in first if other.place < it.place]
+        may_be_first = (
+            it not in knees and len(earlier) < 2 and it.knee.side not in {other.knee.side for other in earlier} - {""}
+        )
+        yield replace(it, is_knee=it in knees, is_first=it in first or may_be_first)
+
+
+def _is_told(visit: KneeVisit) -> bool:
+    """Whether the tags call a film a knee's, and no reader has said otherwise."""
+    return not visit.is_rejected and any(it.film.tags.body_part == "knee" for it in visit.films)

@@ -1,148 +1,157 @@
 """Whose each film is, and of which day: by the label table, its DICOM tags, or its name."""
 
-import datetime
+import logging
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from monai_siamgap.errors import UserError
 from monai_siamgap.labels.layouts import require_one_patient_a_name
 from monai_siamgap.labels.matching import Labels, Match
-from monai_siamgap.labels.tables import Row
+from monai_siamgap.labels.tables import LabelTable
 from monai_siamgap.labels.visits import Visit, visit_label
-from monai_siamgap.radiographs.film_tags import FilmTags, pseudonym
-from monai_siamgap.records.films import FilmRecord
-from monai_siamgap.records.ids import OAI_ID, identity
+from monai_siamgap.records.ids import OAI_ID, identity, patient_of, unless_placeholder, without_side
 from monai_siamgap.records.names import stem
-from monai_siamgap.results import ResultsFolder
+from monai_siamgap.records.patients import Marks, separate_people
 from monai_siamgap.results.identity import key_of
 from monai_siamgap.study.knees import OWN_PATIENT, StudyFilm
 
-_NO_TAGS = FilmTags()
+logger = logging.getLogger(__name__)
 
 
-def trace_films(results: ResultsFolder, rows: list[Row], labels_folder: Path | None) -> list[StudyFilm]:
-    """A folder's films, with their patients, their dates and their rows of a label table.
+def match_films(films: Sequence[StudyFilm], table: LabelTable) -> list[Match]:
+    """Each film's rows of a table."""
 
-    Args:
-        results: the folder.
-        rows: the label table's, if any.
-        labels_folder: what the table's paths may start from.
-    """
-    records = results.films()
-    paths = [Path(record.base, record.file).absolute() for record in records]
-    roots, tags = _roots(paths, results.request.inputs), _tags(records, paths, results, rows)
-    films = list(map(StudyFilm, records, paths, roots, tags))
-    if labels_folder:
-        films = _matched(films, Labels(rows, with_ungraded=True), labels_folder)
-    # A spreadsheet drops an id's leading zeros, so the tags' spelling comes before the table's.
-    spelled = {identity(patient): patient for film in reversed(films) if (patient := film.tags.patient)}
-    return [_identified(film, spelled) for film in films]
-
-
-def current_tags(film: FilmRecord, path: Path, results: ResultsFolder) -> FilmTags:
-    """A film's tags, if its file is still there. The file is hashed only if the journal cannot vouch for them."""
-    tags = FilmTags.read(path)
-    if film.patient or film.date:
-        is_own = (pseudonym(tags.patient, results.request.inputs), tags.date) == (film.patient, film.date)
-    else:
-        is_own = tags == _NO_TAGS and path.exists()
-    if is_own:
-        return tags
-    return FilmTags.read(found) if (found := results.find_film(film)) else _NO_TAGS
-
-
-def _roots(paths: Sequence[Path], inputs: Sequence[str]) -> list[Path]:
-    @cache
-    def root_of(folder: Path) -> Path | None:
-        return folder if key_of(folder) in keys else None if folder == folder.parent else root_of(folder.parent)
-
-    keys = set(inputs)
-    roots = [root_of(path.parent) for path in paths]
-    loose = {path.parent for path, root in zip(paths, roots, strict=True) if root is None}
-    common = Path(os.path.commonpath(loose)) if loose else Path()
-    return [root or common for root in roots]
-
-
-def _tags(
-    films: Sequence[FilmRecord], paths: Sequence[Path], results: ResultsFolder, rows: list[Row]
-) -> list[FilmTags]:
-    """One file for each patient is enough, since the journal has the dates; unless a table asks for more."""
-    needs_all = any(row["accession"] or row["barcode"] or (row["visit"] and not row["date"]) for row in rows)
-    salt, found = results.request.inputs, []
-    ids: dict[str, str] = {}
-    for film, path in zip(films, paths, strict=True):
-        is_needed = needs_all or film.patient not in ids or not film.date
-        found.append(tags := current_tags(film, path, results) if is_needed else _NO_TAGS)
-        if patient := tags.patient:
-            ids[film.patient or pseudonym(patient, salt)] = patient
-    ids = {pseudonym(it, salt): it for it in {row["patient"] for row in rows}} | ids
-
-    def remembered(film: FilmRecord) -> FilmTags:
-        dates = (datetime.date.fromisoformat(film.date),) if film.date else ()
-        return FilmTags(patient_id=ids.get(film.patient, ""), dates=dates)
-
-    return [remembered(film) if tags == _NO_TAGS else tags for film, tags in zip(films, found, strict=True)]
-
-
-def _matched(films: list[StudyFilm], labels: Labels, folder: Path) -> list[StudyFilm]:
     @cache
     def from_table(parent: Path) -> str:
-        return os.path.relpath(parent.resolve(), folder.resolve())
+        return os.path.relpath(parent.resolve(), table.folder.resolve())
 
-    matches = [
+    labels = Labels(table.rows, {film.tags.patient for film in films})
+    return [
         labels.for_film(it.path, it.root, it.tags, [it.record.file, f"{from_table(it.path.parent)}/{it.path.name}"])
         for it in films
     ]
-    claims = Counter(row.where for match in matches for row in match.rows if row["file"])
+
+
+def trace_films(films: Sequence[StudyFilm], table: LabelTable) -> list[StudyFilm]:
+    """The films with their patients, their dates and their rows of a label table, which may be empty.
+
+    Raises:
+        UserError: if the table contradicts a film's date.
+    """
+    if table.rows:
+        films = _with_table(films, table)
+    films = _with_patients(films)
+    return [_with_visit(film) for film in _with_disputes(films)]
+
+
+def _with_table(films: Sequence[StudyFilm], table: LabelTable) -> list[StudyFilm]:
+    matches = match_films(films, table)
+    claims = Counter(row.where for match in matches for row in match.rows if row.file)
     films = [_with_rows(film, match, claims) for film, match in zip(films, matches, strict=True)]
+    dated = ((it, set(map(str, match.dates))) for it, match in zip(films, matches, strict=True) if it.date)
+    if moved := [(film, own) for film, own in dated if own and film.date not in own]:
+        (film, own), header = moved[0], table.roles.get("date", table.roles.get("visit", [""]))[0]
+        if not table.named.get("date"):
+            raise UserError(
+                f"{film.rows[0].where} has the date {film.date}, but its film is of {min(own)}. If the column "
+                f"{header!r} is not the film's date, add --column date= ; if it is the right one, --column date=HEADER"
+            )
+        logger.warning("The table's date replaces the film's own for %d films.", len(moved))
     require_one_patient_a_name({film.path: film.patient for film in films if film.patient})
     # A table of the read films alone also names their patients' other films.
+    own = separate_people([_stated_patient(film)[0] for film in films], [film.record.marks for film in films])
     renamed = defaultdict(set)
-    for film in (film for film in films if film.patient):
-        renamed[identity(_own_patient(film)[0])].add(film.patient)
-    return [it if it.patient else replace(it, patient=_only(renamed[identity(_own_patient(it)[0])])) for it in films]
+    for film, person in zip(films, own, strict=True):
+        renamed[person].add(film.patient)
+    return [
+        it if it.patient or not person else replace(it, patient=_only(renamed[person]))
+        for it, person in zip(films, own, strict=True)
+    ]
 
 
 def _with_rows(film: StudyFilm, match: Match, claims: Counter[str]) -> StudyFilm:
     rows = tuple(row for row in match.rows if claims[row.where] < 2)
-    patients = {identity(row["patient"]): row["patient"] for row in match.named if not row["file"]}
-    patients |= {identity(row["patient"]): row["patient"] for row in rows}
-    sure = [row for row in rows if row["file"] or row.where in match.confirmed]
+    naming = [*(row for row in match.named if not row.file), *rows]
+    patient = _only(
+        set({identity(it): it for it in sorted(unless_placeholder(row.patient) for row in naming)}.values())
+    )
+    sure = [row for row in rows if row.file or row.where in match.confirmed]
+    label = _only({visit_label(row.visit) for row in sure if row.visit})
     return replace(
         film,
-        labels=rows,
-        confirmed=frozenset(match.confirmed),
-        patient=_only(set(patients.values())),
-        date=_only({row["date"] for row in sure}),
-        visit=_only({visit_label(row["visit"]) for row in sure if row["visit"]}),
+        rows=rows,
+        confirmed=match.confirmed,
+        patient=patient,
+        is_settled=bool(patient) and any(row.file for row in rows),
+        date=_only({row.date for row in sure}),
+        label=label,
+        is_labelled=bool(label),
     )
 
 
-def _own_patient(film: StudyFilm) -> tuple[str, str]:
-    """The patient and the source, without the label table."""
+def _stated_patient(film: StudyFilm) -> tuple[str, str]:
+    """The id and its source, without the label table; empty if the film states none."""
     if patient := film.tags.patient:
         return patient, "DICOM tag"
     if film.record.patient:
         return f"patient-{film.record.patient}", "pseudonym"
     if oai := OAI_ID.match(film.path.name):
         return oai[0], "OAI name"
-    if folder := next((it for it in film.path.parts[len(film.root.parts) : -1] if OAI_ID.fullmatch(it)), ""):
-        return folder, "OAI name"
-    return f"file-{film.record.key}", OWN_PATIENT
+    folder = next((it for it in film.path.parts[len(film.root.parts) : -1] if OAI_ID.fullmatch(it)), "")
+    return folder, folder and "OAI name"
 
 
-def _identified(film: StudyFilm, spelled: dict[str, str]) -> StudyFilm:
-    patient, source = (film.patient, "table") if film.patient else _own_patient(film)
-    date, label = film.date or film.tags.date, ""
-    if not date:
-        relative = film.path.relative_to(film.root)
-        visit = Visit.of(relative.parent / stem(relative), film.tags, patient)
-        date, label = _only({day.isoformat() for day in visit.dates}), _only(visit.labels)
-    patient = spelled.setdefault(identity(patient), patient)
-    return replace(film, patient=patient, patient_source=source, date=date, visit_in_path=label)
+def _with_patients(films: Sequence[StudyFilm]) -> list[StudyFilm]:
+    """The table's id counts. If it only repeats the film's own, that keeps its spelling and can be several people's."""
+    stated = list(map(_stated_patient, films))
+    # A spreadsheet drops an id's leading zeros, so the films' spelling comes before the table's.
+    spelled = {identity(it): it for it in sorted({film.patient for film in films})}
+    spelled |= {identity(it): it for it in sorted({own for own, _ in stated})}
+    found: dict[StudyFilm, tuple[str, Marks, str]] = {}
+    for film, (own, source) in zip(films, stated, strict=True):
+        if film.patient and identity(film.patient) != identity(own):
+            found[film] = spelled[identity(film.patient)], (), "table"
+        elif own:
+            found[film] = own, film.record.marks, "table" if film.patient else source
+        else:  # a patient of its own; but smith_left and smith_right may be one, and so stay in one training split
+            name = (
+                film.path
+                if without_side(stem(film.path)) == stem(film.path)
+                else film.path.with_name(patient_of(film.path))
+            )
+            found[film] = f"file-{key_of(name)}", (str(film.path),), OWN_PATIENT
+    in_order = sorted(films, key=lambda film: film.path)
+    names = separate_people([found[film][0] for film in in_order], [found[film][1] for film in in_order])
+    patients = dict(zip(in_order, names, strict=True))
+    return [replace(film, patient=patients[film], patient_source=found[film][2]) for film in films]
+
+
+def _with_disputes(films: Sequence[StudyFilm]) -> list[StudyFilm]:
+    """One image under several stated ids counts for none, unless the table gives its files to one patient alone."""
+    copies = defaultdict(list)
+    for film in (it for it in films if it.patient_source != OWN_PATIENT):
+        if image := film.record.pixels or (film.record.digest if any(it.box for it in film.record.knees) else ""):
+            copies[image].append(film)
+    disputed = set()
+    for same in (it for it in copies.values() if len({film.patient for film in it}) > 1):
+        owner = _only({film.patient for film in same if film.is_settled})
+        disputed |= {film for film in same if film.patient != owner}
+    return [replace(film, is_disputed=True) if film in disputed else film for film in films]
+
+
+def _with_visit(film: StudyFilm) -> StudyFilm:
+    if film.date and film.label:
+        return film
+    relative = film.path.relative_to(film.root)
+    own = Visit.of(relative.parent / stem(relative), film.tags, re.sub(r"#\d+$", "", film.patient))
+    date = film.date or film.tags.date or _only(set(map(str, own.dates)))
+    labels = {it for it in own.labels if not (date and it.isdigit())}  # beside a date, a year says nothing
+    return replace(film, date=date, label=film.label or _only(labels))
 
 
 def _only(values: set[str]) -> str:

@@ -28,7 +28,7 @@ def _collisions(knees: Sequence[StudyKnee]) -> Iterator[StudyKnee]:
     """Those that a reader's side would merge with a knee which was another before."""
     merged = defaultdict(list)
     for knee in knees:
-        if knee.is_knee and len(knee.sides) == 1:
+        if knee.is_seen and len(knee.sides) == 1:
             merged[knee.film.patient, knee.visit, knee.sides.pop()].append(knee)
     for (*_, side), group in merged.items():
         if len({it.side or (it.film.record.digest or it.film, it.record.box) for it in group}) > 1:

@@ -8,27 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from monai_siamgap import __version__
-from monai_siamgap.files import file_digest, require_empty, write_json
-from monai_siamgap.grades import KL_GRADES
-from monai_siamgap.records.knees import SideSource
+from monai_siamgap.files import file_digest, require_empty, write_csv, write_json
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.release import FORMAT, INSTALLED
-from monai_siamgap.stats.prevalence import Sample
+from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.study.agreement import agreement
 from monai_siamgap.study.changes import mean_changes, progression
+from monai_siamgap.study.counting import LEFT_OUT, counts_of, why_left_out
+from monai_siamgap.study.estimates import prevalence
 from monai_siamgap.study.knee_table import KneeTable
-from monai_siamgap.study.knee_visits import KneeVisit, frontal_knees
-from monai_siamgap.study.knees import OWN_PATIENT
 from monai_siamgap.study.loading import Study, open_study
 from monai_siamgap.study.summary_page import write_page
 from monai_siamgap.study.wording import cautions, headline
 
 logger = logging.getLogger(__name__)
-
-_MOST_VISITS = 12
 
 
 @contextmanager
@@ -44,18 +38,28 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def summarize(results: Path, output: Path, labels: Path | None = None, project: str | None = None) -> dict[str, Any]:
+def summarize(
+    results: Path,
+    output: Path,
+    labels: Path | None = None,
+    project: str | None = None,
+    columns: Sequence[str] = (),
+    random_labels: bool = False,
+) -> dict[str, Any]:
     """Write a study's table and summary into a new folder, and give the content of ``summary.json``.
 
     Args:
         results: an output folder of ``siamgap predict``, with any readings.
         output: a new or empty folder.
-        labels: a label table, or a folder of grade folders. Its grades count as a random sample.
+        labels: a label table, or a folder of grade folders.
         project: use only the rows of this OAI reading project.
+        columns: each ``ROLE=HEADER``, for the table's columns whose meaning is not certain.
+        random_labels: whether the table's knees are a random sample.
     """
     require_empty(output)
-    study = open_study(results, labels, project)
-    table, request = KneeTable(study), study.results.request
+    folder = ResultsFolder(results)
+    study, request = open_study(folder, labels, project, columns), folder.request
+    table = KneeTable(study, request.measurements, random_labels)
     summary = {
         "siamgap_format": FORMAT,
         "software": __version__,
@@ -64,18 +68,20 @@ def summarize(results: Path, output: Path, labels: Path | None = None, project: 
         "is_shipped_model": file_digest(INSTALLED / "models" / "model.pt").startswith(request.model.weights),
         "is_calibrated": request.model.is_calibrated,
         "located": request.locate,
-        "counts": _counts(study, table.visits),
-        **_prevalence(table.visits, request.model.grades),
+        "counts": counts_of(study, table.visits, table.sample, len(folder.not_images())),
+        "sample": _sample(table),
+        **prevalence(table.visits, table.sample, request.model.grades),
         "progression": progression(table.grade_changes),
         "measurements": {info.name: _measurement(table, info) for info in table.measurements},
     }
-    if found := agreement(table.visits):
+    if found := agreement(table.visits, table.sample):
         summary["agreement"] = found
     for info in table.measurements:
         if change := mean_changes(table.measured_changes[info.name], info):
             summary[f"{info.name}_change"] = change
     summary["cautions"] = cautions(summary, table.measurements)
     table.write(output / "knees.csv")
+    _write_left_out(study, table, output / "left_out.csv")
     write_json(output / "summary.json", summary)
     write_page(summary, table.measurements, output)
     for line in (*headline(summary), *summary["cautions"]):
@@ -84,64 +90,31 @@ def summarize(results: Path, output: Path, labels: Path | None = None, project: 
     return summary
 
 
-def sample_of(visits: Sequence[KneeVisit]) -> Sample:
-    """Some knees, with only those readings that were drawn at random."""
-    probabilities = [
-        [it.answer.probabilities.get(grade, 0) if it.is_graded else None for grade in KL_GRADES] for it in visits
-    ]
-    return Sample(
-        np.array(probabilities, float).reshape(-1, len(KL_GRADES)),
-        np.array([it.random_grade for it in visits], float),
-        np.array([it.cluster for it in visits], int),
-    )
-
-
-def _counts(study: Study, visits: Sequence[KneeVisit]) -> dict[str, Any]:
-    images, not_images = len({it.film for it in study.knees}), len(study.results.not_images())
-    films, frontal = [it.knee.film for it in visits], len(frontal_knees(study.knees))
+def _sample(table: KneeTable) -> dict[str, Any]:
+    """What the readings are a sample of."""
+    sample = table.sample
+    spoken_for, blind = set(sample.population), [it for it in sample.knees if any(film.blind for film in it.films)]
     return {
-        "files": images + not_images,
-        "not_images": not_images,
-        "images": images,
-        "findings": len(study.knees),
-        "knees": len(visits),
-        "patients": len({film.patient for film in films}),
-        "visits": len({(it.knee.film.patient, it.place) for it in visits}),
-        "own_patients": len({film.patient for film in films if film.patient_source == OWN_PATIENT}),
-        "pseudonyms": len({film.patient for film in films if film.patient_source == "pseudonym"}),
-        "without_side": sum(not it.knee.side and it.grade is not None for it in visits),
-        "doubtful_sides": sum(it.knee.record.side_source == SideSource.IN_DOUBT for it in visits),
-        "by_status": dict(Counter(it.status for it in visits).most_common()),
-        "by_source": dict(Counter(it.grade_source for it in visits if it.grade is not None).most_common()),
-        "read": sum(it.reader_grade is not None for it in visits),
-        "sampled": sum(it.random_grade is not None for it in visits),
-        "labels": study.labels,
-        "unmatched_labels": len(study.unmatched),
-        "lost_readings": study.lost_readings,
-        "not_knees": len(study.knees) - frontal,
-        "retakes": frontal - len(visits),
+        "table": sample.table,
+        "is_census": sample.is_census,
+        "blind": len(blind),
+        "is_weighted": len({round(it.weight, 6) for it in sample.knees.values()}) > 1,
+        "not_drawn_from": sum(it.is_first and it.is_graded and it not in spoken_for for it in table.visits)
+        if spoken_for
+        else 0,
     }
 
 
-def _prevalence(visits: Sequence[KneeVisit], grades: Sequence[int]) -> dict[str, Any]:
-    sample = sample_of(visits)
-    corrected = sample.is_corrected
-    found: dict[str, Any] = {"prevalence": None, "prevalence_by_grade": [], "prevalence_basis": None}
-    if any(it.is_graded for it in visits) and min(grades) < 2 <= max(grades):
-        found["model_prevalence"], found["model_prevalence_by_grade"] = sample.prevalence(corrected=False)
-    elif not corrected:
-        return found
-    found["prevalence"], found["prevalence_by_grade"] = sample.prevalence(corrected)
-    found |= {"prevalence_basis": "readings" if corrected else "model", "prevalence_by_visit": []}
-    last = max(it.place.number for it in visits)
-    for number in range(1, min(last, _MOST_VISITS) + 1) if last > 1 else ():
-        knees = [it for it in visits if it.place.number == number]
-        of_visit = sample_of(knees)
-        is_known = of_visit.is_corrected if corrected else any(it.is_graded for it in knees)
-        share = of_visit.prevalence(corrected)[0] if is_known else None
-        graded = sum(it.grade is not None for it in knees)
-        found["prevalence_by_visit"].append({"visit": number, "knees": graded, "oa": share})
-    return found
+def _write_left_out(study: Study, table: KneeTable, path: Path) -> None:
+    """Each file that counts as no knee's, each retake, and each label that found no knee."""
+    showing = {film.film for it in table.visits if it.is_knee for film in it.films}
+    rows = {it.film.record.file: LEFT_OUT[why_left_out(it)] for it in study.knees if it.film not in showing}
+    retakes = [
+        (it.film.record.file, f"A retake of the {it.side} knee") for visit in table.visits for it in visit.films[1:]
+    ]
+    write_csv(
+        path, ["what", "why"], [*rows.items(), *retakes, *((row.where, why) for row, why in study.unmatched.items())]
+    )
 
 
 def _measurement(table: KneeTable, info: MeasurementInfo) -> dict[str, Any]:

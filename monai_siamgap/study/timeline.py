@@ -1,14 +1,14 @@
 """A patient's visits: which films belong to one, and in which order they came."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import NamedTuple
 
+from monai_siamgap.labels.visits import in_visit_order
 from monai_siamgap.study.knees import StudyFilm, StudyKnee
 
-_FIRST = {"screening": -2.0, "preop": -1.0, "baseline": 0.0, "postop": 0.5, "followup": 0.5}
-_WEEKS_A_MONTH = 4.35
+_LONGEST_VISIT = timedelta(90)
 
 
 class Place(NamedTuple):
@@ -19,9 +19,24 @@ class Place(NamedTuple):
 
 
 def name_visits(films: Sequence[StudyFilm]) -> list[str]:
-    """Each one's visit: the table's label for its patient and day, or else its date, or its path's label."""
-    labelled = {(it.patient, it.date): it.visit for it in films if it.visit and it.date}
-    return [it.visit or labelled.get((it.patient, it.date)) or it.date or it.visit_in_path for it in films]
+    """Each one's visit: the table's label for its patient and day, or else its date, or else its path's label.
+
+    A label joins no films that lie months apart, as "March" would.
+    """
+    days = defaultdict(set)
+    for film in (it for it in films if it.is_labelled and it.date):
+        days[film.patient, film.label].add(date.fromisoformat(film.date))
+    too_long = {visit for visit, dates in days.items() if max(dates) - min(dates) > _LONGEST_VISIT}
+    labelled = {
+        (patient, str(day)): label for patient, label in sorted(days.keys() - too_long) for day in days[patient, label]
+    }
+
+    def visit(film: StudyFilm) -> str:
+        if film.is_labelled and (film.patient, film.label) not in too_long:
+            return film.label
+        return labelled.get((film.patient, film.date)) or film.date or film.label
+
+    return list(map(visit, films))
 
 
 def order_visits(knees: Sequence[StudyKnee]) -> dict[tuple[str, str], Place]:
@@ -31,15 +46,8 @@ def order_visits(knees: Sequence[StudyKnee]) -> dict[tuple[str, str], Place]:
         days[knee.film.patient][knee.visit].update({knee.film.date} - {""})
     places = {}
     for patient, visits in days.items():
-        by_date = sorted((min(dates), visit) for visit, dates in visits.items() if dates)
-        by_label = sorted((rank, visit) for visit in visits if (rank := _rank(visit)) is not None)
-        known = [it[1] for it in by_date] if len(by_date) >= len(by_label) else [it[1] for it in by_label]
+        by_date = [visit for _, visit in sorted((min(dates), visit) for visit, dates in visits.items() if dates)]
+        known = by_date if len(by_date) == len(visits) else max(by_date, in_visit_order(visits), key=len)
         for number, visit in enumerate([*known, *sorted(visits.keys() - set(known))], 1):
             places[patient, visit] = Place(number, visit in known or len(visits) == 1)
     return places
-
-
-def _rank(label: str) -> float | None:
-    if match := re.fullmatch(r"(\D*)(\d+)", label):
-        return int(match[2]) / (_WEEKS_A_MONTH if match[1] == "week " else 1)
-    return _FIRST.get(label)

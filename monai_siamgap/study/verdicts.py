@@ -1,20 +1,16 @@
-"""Giving each knee what readers said of it, in ``siamgap review`` or in a label table."""
+"""Giving each knee what readers said of it in ``siamgap review``."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from monai_siamgap.labels.readings import ReaderGrade
-from monai_siamgap.labels.tables import Row
-from monai_siamgap.labels.visits import visit_key
 from monai_siamgap.records.films import FilmRecord
-from monai_siamgap.records.knees import KneeRecord, SideSource
+from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.layout import READINGS
 from monai_siamgap.study.knees import StudyKnee
 
-TABLE_READER = "label table"
 _SAME_KNEE = 0.4
 
 
@@ -49,8 +45,8 @@ def _read(knee: StudyKnee, reading: ReaderGrade) -> StudyKnee:
     return replace(
         knee,
         reader_sides=knee.reader_sides | ({reading.side} - {""}),
-        verdicts={**knee.verdicts, **said},
-        random={**knee.random, **said} if is_random else knee.random,
+        readings={**knee.readings, **said},
+        blind={**knee.blind, **said} if is_random else knee.blind,
     )
 
 
@@ -80,51 +76,10 @@ def _drawn(knee: StudyKnee, reading: ReaderGrade, grades: Sequence[int]) -> Stud
     if knee.record.grade is not None:
         return knee
     if not knee.is_drawn:  # "unreadable" on a refused film is no verdict on a knee that was drawn on it
-        knee = replace(knee, verdicts=readable(knee.verdicts), random=readable(knee.random))
+        knee = replace(knee, readings=readable(knee.readings), blind=readable(knee.blind))
     return replace(knee, record=reading.on(replace(knee.record, box=reading.drawn_box), grades), is_drawn=True)
 
 
 def readable(verdicts: Mapping[str, str]) -> dict[str, str]:
     """Those that say something of the knee, and not only of its film."""
     return {reader: verdict for reader, verdict in verdicts.items() if verdict != "unreadable"}
-
-
-def with_labels(knees: Sequence[StudyKnee]) -> tuple[list[StudyKnee], set[str]]:
-    """The knees with their films' rows of the label table, and the places of the graded rows that found their knee.
-
-    A row that names a file and no side grades each knee on that file. Any other row must fit one knee at one visit,
-    which may have several films.
-    """
-    knees, on_film = list(knees), Counter(knee.film for knee in knees)
-    claims: dict[str, list[tuple[int, Row]]] = defaultdict(list)
-    for index, knee in enumerate(knees):
-        rows = [] if knee.is_ruled_out else _own_rows(knee, is_alone=on_film[knee.film] == 1)
-        if rows and rows[0].side and rows[0].side != knee.side:
-            knees[index] = knee.with_side(rows[0].side, SideSource.TABLE)
-        graded = [row for row in rows if row.verdict]
-        if len({(row.verdict, visit_key(row)) for row in graded}) == 1:
-            for row in graded:
-                claims[row.where].append((index, row))
-    used = set()
-    for where, claimed in claims.items():
-        claimed = [it for it in claimed if knees[it[0]].record.box] or claimed
-        claimed = [it for it in claimed if where in knees[it[0]].film.confirmed] or claimed
-        if (
-            claimed[0][1]["file"]
-            or len({(knees[index].visit, knees[index].side or index) for index, _ in claimed}) == 1
-        ):
-            used.add(where)
-            for index, row in claimed:
-                knee, given = knees[index], row.verdicts or {TABLE_READER: row.verdict}
-                knees[index] = replace(knee, verdicts={**given, **knee.verdicts}, random={**given, **knee.random})
-    return knees, used
-
-
-def _own_rows(knee: StudyKnee, is_alone: bool) -> Sequence[Row]:
-    """A side that only the anatomy gives yields to the table's side of that file, and fits no row without a file."""
-    rows, side = knee.film.labels, "" if knee.record.side_source == SideSource.ANATOMY else knee.side
-    if own := [row for row in rows if row.side and row.side == side]:
-        return own
-    if is_alone and not side and len({row.side for row in rows}) == 1 and rows[0]["file"]:
-        return rows
-    return [row for row in rows if not row.side]

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from monai_siamgap.labels.readers import UNRESOLVED
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.stats.prevalence import FEWEST_READINGS, Estimate
+from monai_siamgap.study.counting import LEFT_OUT
 
 
 def percent(it: Estimate) -> str:
@@ -17,15 +19,28 @@ def decimal(it: Estimate) -> str:
     return f"{it['value']:.2f} ({it['low']:.2f} to {it['high']:.2f})".replace("-", "−")
 
 
+def left_out_of(counts: dict[str, Any]) -> str:
+    """Such as ``other views, 3; patients under 18, 1``."""
+    reasons = counts["files_left_out"] | counts["films_left_out"]
+    return "; ".join(f"{LEFT_OUT[name].lower()}, {count:,}" for name, count in reasons.items() if count)
+
+
 def headline(summary: dict[str, Any]) -> list[str]:
     """The counts, the prevalence and the agreement."""
     counts, agreement = summary["counts"], summary.get("agreement", {})
-    graded = counts["by_status"].get("graded", 0)
-    lines = [f"Knees: {counts['knees']:,}, of which {graded:,} have a grade. Patients: {counts['patients']:,}."]
+    lines = [
+        f"Knees: {counts['knees']:,}. Patients: {counts['patients']:,}. Knee-visits: {counts['knee_visits']:,}, of which "
+        f"{counts['by_status'].get('graded', 0):,} have a grade."
+    ]
+    if left_out := left_out_of(counts):
+        lines.append(f"Files left out: {left_out}. See left_out.csv.")
     if summary["prevalence"]:
-        basis = f"corrected by {counts['sampled']:,} read knees" if _is_corrected(summary) else "by the model alone"
+        basis = (
+            f"from the readings of {summary['prevalence_read']:,}" if _is_corrected(summary) else "by the model alone"
+        )
         lines.append(
-            f"Prevalence of OA (KL 2 or more) with its 95 % interval: {percent(summary['prevalence'])}, {basis}."
+            f"Prevalence of OA (KL 2 or more) with its 95 % interval: {percent(summary['prevalence'])}, in "
+            f"{summary['prevalence_knees']:,} knees at their first visit, {basis}."
         )
     if "quadratic_kappa" in agreement:
         lines.append(f"Quadratic kappa against the readers: {decimal(agreement['quadratic_kappa'])}.")
@@ -36,6 +51,7 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
     """What a reader of the numbers must know."""
     counts, agreement = summary["counts"], summary.get("agreement", {})
     is_corrected, selected = _is_corrected(summary), counts["read"] - counts["sampled"]
+    sample, unresolved = summary["sample"], counts["by_status"].get(UNRESOLVED, 0)
     scale = "the OAI readers' scale"
     if not summary["is_shipped_model"]:
         scale = (
@@ -61,11 +77,51 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             "their scale. siamgap calibrate can fit it to them.",
         ),
         (
-            counts["labels"],
-            "The label table counts as a random sample. If its knees were chosen in another way, the prevalence and "
-            "the agreement are biased.",
+            sample["not_drawn_from"],
+            f"Knees that the prevalence does not speak for, since too few of them were drawn and read: "
+            f"{sample['not_drawn_from']:,}. siamgap review --sample tops the sample up.",
         ),
-        (selected, f"Read knees that were not drawn at random, and so do not correct the prevalence: {selected:,}."),
+        (
+            sample["table"] == "selected" and not sample["is_census"],
+            "The label table has only some of the knees, so it does not correct the prevalence. If they were drawn at "
+            "random, add --random-labels.",
+        ),
+        (
+            sample["table"] == "contradicted" and not sample["is_census"],
+            "The label table's knees are no random sample: the model's scores of them differ from the others' "
+            "(p < 0.001). So it does not correct the prevalence.",
+        ),
+        (
+            unresolved,
+            f"Knee-visits whose readers disagree, and which have no grade until it is adjudicated: {unresolved:,}. The "
+            "estimates average their readers' answers. Grade them as the reader 'consensus'.",
+        ),
+        (
+            counts["films_left_out"]["no_knee_found"],
+            f"Films on which no knee was found, which may be missed severe knees: {counts['films_left_out']['no_knee_found']:,}. "
+            "They are in knees.csv, and count as knees once a reader grades them.",
+        ),
+        (
+            counts["films_left_out"]["disputed"],
+            f"Films whose image stands under several ids, and which count for none: {counts['films_left_out']['disputed']:,}. "
+            "Say whose each is in a table of files and patients.",
+        ),
+        (
+            counts["split_ids"],
+            f"Ids that are several people's, by their issuer, sex, birth date or spelling: {counts['split_ids']:,}.",
+        ),
+        (
+            counts["side_conflicts"],
+            f"Knee-visits whose fibula contradicts the side that is given for them: {counts['side_conflicts']:,}.",
+        ),
+        (
+            counts["unordered"],
+            f"Knee-visits that cannot be put in order, and so have no change: {counts['unordered']:,}. Give their dates.",
+        ),
+        (
+            selected,
+            f"Read knee-visits that are in no random sample, and so do not correct the prevalence: {selected:,}.",
+        ),
         (
             agreement.get("sample") == "selected",
             "The agreement is of knees that were not drawn at random, so it does not hold for the cohort.",
@@ -93,7 +149,7 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             "patient, the intervals are too narrow.",
         ),
         (
-            counts["retakes"] > counts["knees"] / 2,
+            counts["retakes"] > counts["knee_visits"] / 2,
             "Many films count as retakes. If they are of other patients or visits, say so in a table with --labels.",
         ),
         (

@@ -22,6 +22,7 @@ export function describe(row) {
   $("remark").textContent = [
     row.reason && `Refused: ${row.reason}.`,
     row.second_look && "The model is not sure of this grade: take a second look.",
+    row.side_conflict && "The fibula contradicts the side that the file gives: check it.",
     row.remark,
     ...(row.unwritten ?? []).map((why) => `This file has ${why}.`),
   ].filter(Boolean).join(" ");

@@ -1,0 +1,128 @@
+"""Which column of a label table means what: by the user's word, or by a header that can mean nothing else."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from monai_siamgap.errors import UserError
+from monai_siamgap.labels.readers import ADJUDICATOR, reader_key
+
+GRADE_ROLES = ("grade", "grade_right", "grade_left", "consensus")
+ROLES = (*GRADE_ROLES, "file", "patient", "side", "reader", "date", "visit", "accession", "split", "project", "barcode")
+
+Named = Mapping[str, Sequence[str]]
+"""The headers that the user gave for each role. None for a role means that the table does not have it."""
+Roles = dict[str, list[int]]
+"""The places of each role's columns. Only ``grade`` can have several, which are then a reader's each."""
+
+_KL = r"(v\d\d)?xrkl|kl(grade|score|g)?|kellgrenlawrence(grade|score)?"
+_GRADE = f"({_KL}|grade)"
+_READER = "(reader|rater|observer|grader|annotator|radiologist|expert|doctor)"
+_FILM = "(study|exam(ination)?|xray|xr|film|image|imaging|radiograph[y]?|acquisition|acquired|scan|taken|performed)"
+_DATE = "(date(time)?|dt)"
+_DATE_FORMAT = re.compile(r"(yy+mm+dd|(ddmm+|mmdd)yy+)$")
+_READERS_GRADE = rf"{_GRADE}?{_READER}(\d+|[a-h]){_GRADE}?"
+_AGREED = f"({ADJUDICATOR})"
+
+# Headers are compared in lower case, without spaces or punctuation. Of two that fit, the earlier pattern wins.
+_OF_ANY_TABLE = {
+    "file": ["file(name|path)?", "(image|img|film)(file|name|path)?", "path"],
+    "grade": [_KL, "grade"],
+    "patient": ["(patient|participant|subject)(id|no|number)?|srcsubjectid", "mrn|medicalrecord(no|number)"],
+    "side": ["(knee)?side|laterality", "knee|leg|limb"],
+    "split": ["split", "subset|partition|set"],
+}
+# In a dataset's own table a label is what is trained on, and an id that is taken for a patient can do no harm.
+_OF_CROPS = _OF_ANY_TABLE | {"grade": [_KL, "grade", "label"], "patient": [*_OF_ANY_TABLE["patient"], "id"]}
+_OF_FILMS = _OF_ANY_TABLE | {
+    "grade_right": [f"{_GRADE}(right|rt)(knee)?|(right|rt)(knee)?{_GRADE}"],
+    "grade_left": [f"{_GRADE}(left|lt)(knee)?|(left|lt)(knee)?{_GRADE}"],
+    "consensus": [f"{_GRADE}{_AGREED}|{_AGREED}{_GRADE}"],
+    "reader": [f"{_READER}(id|name|no|number|initials)?|(read|graded)by"],
+    "date": [
+        f"(knee)?{_FILM}+{_DATE}|{_DATE}(of)?(the)?{_FILM}+|(aufnahme|untersuchungs)datum",
+        f"(series|content|visit){_DATE}|dateofvisit",
+        f"{_DATE}|datum",
+    ],
+    "visit": ["(study)?(visit|timepoint)(id|no|number|name|label|code|month)?"],
+    "accession": ["accession(id|no|nr|num|number)?|acc(no|nr|num|number)"],
+    "project": ["readprj"],
+    "barcode": [r"(v\d\d)?barcdbu|barcode"],
+}
+
+
+def named_columns(options: Iterable[str]) -> Named:
+    """From the values of ``--column``, each ``ROLE=HEADER``."""
+    named: dict[str, list[str]] = {}
+    for option in options:
+        role, equals, header = (it.strip() for it in option.partition("="))
+        if not equals or (role := role.lower()) not in ROLES:
+            raise UserError(f"write --column as ROLE=HEADER, not {option!r}; the roles are {', '.join(ROLES)}")
+        named.setdefault(role, []).extend([header] if header else [])
+        if role != "grade" and len(named[role]) > 1:
+            raise UserError(f"--column {role} is given twice; only grade can have a column for each reader")
+    if len(headers := [it.casefold() for given in named.values() for it in given]) > len(set(headers)):
+        raise UserError("--column gives one header twice")
+    return named
+
+
+def places_of_header(header: Sequence[str], name: str) -> list[int]:
+    """The columns of a name that the user typed."""
+    return [place for place, cell in enumerate(header) if reader_key(cell) == reader_key(name)]
+
+
+def find_roles(header: Sequence[str], named: Named, of_films: bool) -> Roles:
+    """Every column that could have a role. :func:`require_certain` says whether they leave any doubt."""
+    roles = {role: [at for name in names for at in places_of_header(header, name)] for role, names in named.items()}
+    taken = {place for places in roles.values() for place in places}
+    names = {place: _plain(cell) for place, cell in enumerate(header) if place not in taken}
+
+    def first_that_fits(*patterns: str) -> list[int]:
+        found = ([place for place, name in names.items() if re.fullmatch(it, name)] for it in patterns)
+        return next(filter(None, found), [])
+
+    has_named_grades = not named.keys().isdisjoint(GRADE_ROLES[:3])
+    for role, patterns in (_OF_FILMS if of_films else _OF_CROPS).items():
+        if role not in named and not (has_named_grades and role in GRADE_ROLES[:3]):
+            roles[role] = first_that_fits(*patterns)
+    if of_films:
+        if not has_named_grades:
+            roles["grade"] += first_that_fits(_READERS_GRADE)
+        # These two mean something else too often: a row's number beside a file, and a flag beside a plain grade.
+        if "patient" not in named and not roles["file"]:
+            roles["patient"] = roles["patient"] or first_that_fits("id")
+        if "consensus" not in named and len(roles.get("grade", ())) != 1:
+            roles["consensus"] = roles["consensus"] or first_that_fits(_AGREED)
+    return {role: places for role, places in roles.items() if places}
+
+
+def require_certain(roles: Roles, header: Sequence[str], named: Named) -> None:
+    """Refuse a table in which several columns could have one role, and say how to settle it."""
+    for role, places in roles.items():
+        are_readers = role == "grade" and all(re.fullmatch(_READERS_GRADE, _plain(header[it])) for it in places)
+        names = [header[it].strip() for it in places]
+        if len(set(map(reader_key, names))) < len(names):
+            raise UserError(f"two columns are headed {names[-1]!r}; give each a header of its own")
+        if len(places) > 1 and role not in named and not are_readers:
+            advice = ", once for each reader; an agreed grade's role is consensus" if role == "grade" else ""
+            raise UserError(f"{_listed(names)} could each be the {role}; name it with --column {role}=HEADER{advice}")
+    sided = [roles[it][0] for it in ("grade_right", "grade_left") if it in roles]
+    if sided and (others := [at for role in ("grade", "consensus", "side") for at in roles.get(role, ())]):
+        raise UserError(
+            f"{_listed(header[it] for it in sided + others)} do not go together; name the grades with --column "
+            "grade=HEADER, or with --column grade_right=HEADER and grade_left=HEADER and switch the others off, "
+            "as in --column side="
+        )
+
+
+def mentions_grades(name: str) -> bool:
+    """Whether a header that has no role may still be that of some grades."""
+    words = " ".join(re.findall(r"[^\W\d_]+", name.lower()))
+    return bool(re.search(rf"\b(kl|xrkl|grades?|kellgren|label|{_READER})|^r$", words))
+
+
+def _plain(header: str) -> str:
+    return _DATE_FORMAT.sub("", re.sub(r"[\W_]", "", header.lower()))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(repr(name.strip()) for name in names)
