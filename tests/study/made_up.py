@@ -42,15 +42,19 @@ class MadeUp:
         with ResultsFolder.writing(self.results, request) as self._folder:
             self._folder.mark_finished([], [])
 
-    def add(self, name, *knees, **tags):
-        """A DICOM film if it has tags; otherwise any file of that name, which is made if need be."""
+    def add(self, name, *knees, pixels=None, **tags):
+        """A DICOM film if it has tags; otherwise any file of that name, which is made if need be.
+
+        Each film has an image of its own, unless several are given the same ``pixels``.
+        """
         (path := self.films / name).parent.mkdir(parents=True, exist_ok=True)
         if tags:
             save(dicom(np.zeros((2, 2), np.uint8), **tags), path)
         elif not path.exists():
             path.write_text(name)
         told = FilmTags.read(path)
-        origin = {"patient": pseudonym(told.patient, self.inputs), "date": told.date}
+        origin = {"patient": pseudonym(told.patient, self.inputs), "marks": told.marks(self.inputs), "date": told.date}
+        origin |= {"body_part": told.body_part, "pixels": key_of(path) if pixels is None else pixels}
         self._folder.add(
             FilmRecord(file=str(path), knees=knees, key=key_of(path), **content_of(path)._asdict(), **origin)
         )
@@ -63,12 +67,15 @@ class MadeUp:
         (self.root / "labels.csv").write_text(text)
         return self.root / "labels.csv"
 
-    def visits(self, labels=None):
-        return knee_visits(open_study(self.results, labels and self.labels(labels)))
+    def study(self, labels=None, columns=()):
+        return open_study(ResultsFolder(self.results), labels and self.labels(labels), columns=columns)
 
-    def cells(self, *columns, labels=None):
-        """Some columns of the table of knees, with None for empty numbers."""
-        table = KneeTable(open_study(self.results, labels and self.labels(labels)))
+    def visits(self, labels=None):
+        return knee_visits(self.study(labels))
+
+    def cells(self, *columns, labels=None, roles=()):
+        """Some columns of the table of knees, with None for empty numbers. ``roles`` are those of ``--column``."""
+        table = KneeTable(self.study(labels, roles), self._folder.request.measurements)
         return [tuple(row[table.columns.index(name)] for name in columns) for row in table.rows()]
 
 
