@@ -84,8 +84,11 @@ class LocateKneed(MapTransform):
         with device_lock(self._device):
             location = self.locator(film) if locate else Location(film, [Detection(film.frame)])
             findings = _findings(result.path, location)
-            if not locate:  # the look only tells medial from lateral
-                findings[0] = replace(findings[0], fibula=self.locator.glance(film).fibula)
+            if not locate:  # the look tells medial from lateral and checks a stated side, but gives none
+                findings[0] = knee = replace(findings[0], fibula=self.locator.glance(film).fibula)
+                if knee.side:
+                    ((side, source, conflicts),) = knee_sides(film, result.path, [Leg(knee.fibula)], False)
+                    findings[0] = replace(knee, side=side, side_source=source, side_conflict=conflicts)
         return replace(result, film=location.film, findings=findings)
 
     def _only_knee(self, file: File) -> torch.Tensor | None:

@@ -79,12 +79,10 @@ def knee_sides(film: Radiograph, path: Path, legs: Sequence[Leg], side_by_side: 
 
 
 def _beside_a_part(by_place: Side, stated: Side) -> Side:
-    """A knee beside a part of the other leg. If they differ, the film is mirrored or its named knee is the lost one."""
+    """A knee beside a part of the other leg. On a mirrored film its name is right; on another its place is."""
     if stated.side in ("", by_place.side):
         return by_place
-    if stated.source == SideSource.TAG and by_place.source == SideSource.CONVENTION:
-        return Side(conflicts=True)
-    return by_place._replace(conflicts=True)
+    return Side(conflicts=True) if stated.source == SideSource.TAG else by_place._replace(conflicts=True)
 
 
 def _stated_side(film: Radiograph, path: Path) -> Side | None:

@@ -63,17 +63,16 @@ COLUMNS = tuple(it.name for it in fields(ReaderGrade))
 
 
 def add_reading(folder: Path, reading: ReaderGrade) -> None:
-    """Append a line as the file has its others. It is on disk when this returns. Several processes may do so at once."""
+    """Append a line in the file's layout. It is on disk when this returns. Several processes may do so at once."""
     with FileLock(folder / ".readings.lock"), (folder / READINGS).open("a+b") as stream:
         stream.seek(0)
         stream.truncate(len(whole := _whole(stream.read())))
         header, separator = _layout(whole) if whole else (COLUMNS, ",")
         cells = dict(zip(COLUMNS, to_cells(astuple(reading)), strict=True))
-        text = io.StringIO("\r\n" if whole and not whole.endswith(b"\n") else "", newline="")
-        text.seek(0, io.SEEK_END)
-        csv.writer(text, delimiter=separator).writerows(
-            [*([] if whole else [header]), [cells.get(it, "") for it in header]]
-        )
+        writer = csv.writer(text := io.StringIO(), delimiter=separator)
+        if not whole.endswith(b"\n"):
+            writer.writerow([] if whole else header)
+        writer.writerow([cells.get(it, "") for it in header])
         stream.write(text.getvalue().encode())
         stream.flush()
         os.fsync(stream.fileno())
@@ -114,7 +113,7 @@ def _layout(content: bytes) -> tuple[Sequence[str], str]:
 
 def _whole(content: bytes) -> bytes:
     """Without a last line that a kill cut short, which was never confirmed."""
-    last = content[content.rfind(b"\n") + 1 :]
+    last = content[max(content.rfind(b"\n"), content.rfind(b"\r")) + 1 :]
     header, separator = _layout(content)
     cells = next(csv.reader([last.decode(errors="replace")], delimiter=separator), [])
     is_whole = not last or (set(COLUMNS) <= set(header) and len(cells) >= len(header))

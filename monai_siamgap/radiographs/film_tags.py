@@ -26,6 +26,7 @@ _DESCRIPTIONS = (
     *("AcquisitionDeviceProcessingDescription", "PerformedProcedureStepDescription"),
 )
 _DAYS = {"D": 1, "W": 7, "M": 30.44, "Y": 365.25, "": 365.25}
+_BIRTH_CYCLE = 251  # days; no whole number of years within a lifetime is a multiple of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class FilmTags:
     study_uid: str = field(default="", repr=False)
     issuer: str = field(default="", repr=False)
     sex: str = field(default="", repr=False)
-    birth_date: str = field(default="", repr=False)
+    birth_date: datetime.date | None = field(default=None, repr=False)
     age: float = field(default=0, repr=False)
     body_part: BodyPart = ""
     dates: tuple[datetime.date, ...] = ()
@@ -74,7 +75,7 @@ class FilmTags:
             study_uid=_as_written(header, "StudyInstanceUID"),
             issuer=unless_placeholder(text(header, "IssuerOfPatientID")),
             sex=sex[0] if sex in ("F", "M", "FEMALE", "MALE") else "",
-            birth_date=births[0].isoformat() if births and births[0] not in dates else "",
+            birth_date=births[0] if births and births[0] < min(dates, default=datetime.date.today()) else None,
             age=_stated_age(header) or (_years(births[0], dates[0]) if births and dates else 0),
             body_part=body_part(header),
             dates=dates,
@@ -109,10 +110,12 @@ class FilmTags:
     def marks(self, salt: Sequence[str]) -> tuple[str, ...]:
         """Hashes of the id's exact spelling, its issuer, the sex and the birth date; empty for what is not known.
 
-        They show whether two films differ in these. The last is so short that many birth dates share it.
+        They show whether two films differ in these. Anyone could try all dates against a hash, so only the birth's day
+        in a cycle goes into it, which some date of every year shares.
         """
-        facts = ((self.patient, 8), (self.issuer, 8), (self.sex, 8), (self.birth_date, 3))
-        return tuple(it and short_hash([*salt, self.patient, it])[:size] for it, size in facts) if self.patient else ()
+        birth = str(self.birth_date.toordinal() % _BIRTH_CYCLE) if self.birth_date else ""
+        facts = (self.patient, self.issuer, self.sex, birth)
+        return tuple(it and short_hash([*salt, self.patient, it])[:8] for it in facts) if self.patient else ()
 
     @property
     def is_bilateral(self) -> bool:

@@ -71,11 +71,8 @@ def upgrade_request(stored: dict[str, Any]) -> dict[str, Any]:
 
 def stored_columns(columns: list[str], stored_format: int) -> list[str]:
     """Those of an upgraded request's columns that its table has on disk."""
-    return (
-        columns
-        if stored_format == FORMAT
-        else columns[: columns.index({1: "reason_code", 2: LAST_COLUMN}[stored_format])]
-    )
+    first_new = {1: "reason_code", 2: LAST_COLUMN}.get(stored_format)
+    return columns[: columns.index(first_new)] if first_new else columns
 
 
 def upgrade_film(stored: dict[str, Any], written_ns: int) -> FilmRecord:

@@ -3,15 +3,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from monai_siamgap.anatomy.finder import locating_step
 from monai_siamgap.anatomy.sides import Leg, knee_sides
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.names import side_in_folder, side_in_text
-from tests.support import dicom
+from tests.support import dicom, grey, save
 
 PIXELS = np.eye(64, dtype=np.uint8)
 LEGS = {"<": Leg("left"), ">": Leg("right"), "?": Leg(), "-": Leg(has_knee=False)}
-MIRRORED = {"PatientOrientation": ["R", "F"]}
+FACING, MIRRORED = {"PatientOrientation": ["L", "F"]}, {"PatientOrientation": ["R", "F"]}
 
 
 def sides(name, tags, legs, side_by_side=None, turns=0):
@@ -54,7 +55,7 @@ def test_a_folder_counts_only_if_it_names_little_but_a_side():
     ],
 )
 def test_one_knee_takes_its_side_from_the_best_evidence(name, tags, leg, expected):
-    assert sides(name, tags, leg) == [expected]
+    assert sides(name, tags, leg)[0][:2] == expected
 
 
 @pytest.mark.parametrize(
@@ -76,13 +77,49 @@ def test_one_knee_takes_its_side_from_the_best_evidence(name, tags, leg, expecte
     ],
 )
 def test_two_legs_are_a_pair_only_if_their_anatomy_allows(name, tags, legs, expected):
-    assert "".join(side or "?" for side, _ in sides(name, tags, legs)) == expected
+    assert "".join(it.side or "?" for it in sides(name, tags, legs)) == expected
 
 
 def test_knees_above_each_other_have_no_place_to_go_by():
-    assert [side for side, _ in sides("knees", None, "??", side_by_side=False)] == ["", ""]
-    assert [side for side, _ in sides("knees", {"Laterality": "R"}, "<<", side_by_side=False)] == ["R", "R"]
+    assert [it.side for it in sides("knees", None, "??", side_by_side=False)] == ["", ""]
+    assert [it.side for it in sides("knees", {"Laterality": "R"}, "<<", side_by_side=False)] == ["R", "R"]
 
 
 def test_the_orientation_turns_with_the_film():
-    assert sides("knees", {"PatientOrientation": ["F", "L"]}, "<>", turns=3) == [("L", "DICOM tag"), ("R", "DICOM tag")]
+    found = sides("knees", {"PatientOrientation": ["F", "L"]}, "<>", turns=3)
+    assert found == [("L", "DICOM tag", False), ("R", "DICOM tag", False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "tags", "legs", "expected"),
+    [
+        ("agreed", {"ImageLaterality": "R"} | FACING, "<", "R"),
+        ("agreed in a mirror", {"ImageLaterality": "R"} | MIRRORED, ">", "R"),
+        ("no fibula", {"ImageLaterality": "R"} | FACING, "?", "R"),
+        ("mistagged", {"ImageLaterality": "R"} | FACING, ">", "?!"),
+        ("mistagged in a mirror", {"Laterality": "R"} | MIRRORED, "<", "?!"),
+        ("mistagged twice", {"Laterality": "R"} | FACING, ">>", "?!?!"),
+        ("mistagged or mirrored", {"ImageLaterality": "R"}, ">", "R!"),
+        ("described", {"SeriesDescription": "RIGHT KNEE"} | FACING, ">", "R!"),
+        ("17_R.png", None, ">", "R!"),
+        ("beside a part", {"ImageLaterality": "R"}, "<-", "R?"),
+        ("mirrored beside a part", {"ImageLaterality": "L"}, "<-", "?!?"),
+        ("mirrored beside a part", {"ImageLaterality": "R"}, "->", "??!"),
+        ("known to be mirrored beside a part", {"ImageLaterality": "L"} | MIRRORED, "<-", "L?"),
+        ("mistagged beside a part", {"ImageLaterality": "L"} | FACING, "<-", "?!?"),
+        ("17_R.png", None, "->", "?L!"),
+        ("one of a pair mirrored", {"ImageLaterality": "B"}, "<<", "RL!"),
+    ],
+)
+def test_a_conflict_with_the_fibula_is_marked_and_no_place_overrules_a_tag(name, tags, legs, expected):
+    assert "".join((it.side or "?") + "!" * it.conflicts for it in sides(name, tags, legs)) == expected
+
+
+@pytest.mark.parametrize("locate", [True, False])
+def test_a_conflict_shows_in_the_table(grader, crops, tmp_path, locate):
+    left = grey(crops[0])
+    cases = ({"Laterality": "L"}, {"Laterality": "R"}, {"Laterality": "R"} | FACING)
+    files = [save(dicom(left, **tags), tmp_path / f"{number}.dcm") for number, tags in enumerate(cases)]
+    finder = locating_step(grader.bundle.build("preprocessing"))
+    rows = [row for file in files for row in finder.find(file, locate).rows()]
+    assert [(row["side"], row["side_conflict"]) for row in rows] == [("L", 0), ("R", 1), ("", 1)]

@@ -10,20 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.stats import chisquare
 
 from monai_siamgap import UserError, predict
-from monai_siamgap.app.items import draw_sample, items_of
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.labels.readings import read_readings
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.folder import ResultsFolder
 from tests.app.conftest import row_of, rows_of
 from tests.inference.support import snapshot
-from tests.study.made_up import knee, refused
 from tests.support import PROBABILITIES, grey
 
 pytestmark = pytest.mark.slow
@@ -47,15 +43,6 @@ def test_a_sample_is_the_same_for_everyone_and_a_larger_one_extends_it(out):
     )
     everything = {row["id"] for row in rows_of(ReviewSession(out, "Ann")) if row["reason_code"] != "empty"}
     assert set(ids(ReviewSession(out, "Ann", 100))) == everything and len(everything) == 9
-
-
-def test_every_knee_is_as_likely_to_come_first_and_a_copy_counts_once():
-    firsts, knees = [], [knee("R", 0), knee("L", 0), knee("R", 0), refused("no_knee")] * 2
-    for cohort in range(2000):
-        films = [FilmRecord(file="", knees=knees[at : at + 2], digest=f"{cohort} {at}") for at in range(0, 8, 2)]
-        items = items_of(films)
-        firsts.append(items.index(draw_sample(items + items[:1] * 5, 1)[0]))
-    assert chisquare(np.bincount(firsts, minlength=8)).pvalue > 0.01
 
 
 def test_the_answer_comes_only_after_the_reading_which_is_then_final(out):

@@ -132,7 +132,7 @@ def test_without_measurements_there_are_no_widths_and_the_model_is_the_same(grad
     bare = Grader(bundle, "cpu")
     (knee,), (plain,) = bare(crops[0]), grader(crops[0])
     assert plain.measurements and knee.record == replace(plain.record, measurements={})
-    assert list(read_rows(predict(crops[0], tmp_path / "out", bare).table)[0]) == list(KNEE_COLUMNS)
+    assert list(read_rows(predict(crops[0], tmp_path / "out", bare).table)[0]) == [*KNEE_COLUMNS, "side_conflict"]
     assert bare.pipeline.model == grader.pipeline.model
 
 

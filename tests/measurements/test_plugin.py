@@ -69,9 +69,9 @@ def band_of(results):
     return [float(row["band_grey_pct"]) for row in read_rows(results / "predictions.csv")]
 
 
-def test_it_is_the_last_column_of_the_table(results, grader):
+def test_it_is_the_last_measured_column_of_the_table(results, grader):
     rows = read_rows(results / "predictions.csv")
-    assert list(rows[0])[-2:] == ["jsw_lateral_mm", "band_grey_pct"]
+    assert list(rows[0])[-3:] == ["jsw_lateral_mm", "band_grey_pct", "side_conflict"]
     crops = [grader(row["file"])[0].crop for row in rows]
     assert band_of(results) == pytest.approx([it[0, 150:200].numpy().mean() / 2.55 for it in crops], abs=0.006)
 
@@ -114,7 +114,7 @@ def test_it_is_in_the_signature_and_the_answer_of_the_mlflow_model(model, phanto
     run = train(phantoms, tmp_path / "run", bundle=model, epochs=1)
     (logged,) = run.glob("mlartifacts/*/artifacts/model")
     loaded = mlflow.pyfunc.load_model(str(logged))
-    column = loaded.metadata.get_output_schema().inputs[-1]
+    column = loaded.metadata.get_output_schema().inputs[-2]
     assert (column.name, column.type.name) == ("band_grey_pct", "double")
     assert 0 < loaded.predict(pd.DataFrame({"file": [str(crops[0])]}))["band_grey_pct"][0] < 100
 
@@ -164,7 +164,10 @@ def test_results_are_held_to_their_declaration(grader, crops):
         values(nubmer=1)
 
 
-@pytest.mark.parametrize("name", ["grade", "patient", "jsw_medial_mm", "jsw_medial_mm_change", "joint_space_version"])
+@pytest.mark.parametrize(
+    "name",
+    ["grade", "patient", "side_conflict", "is_knee", "jsw_medial_mm", "jsw_medial_mm_change", "joint_space_version"],
+)
 def test_a_column_cannot_take_the_name_of_another_in_any_table(name):
     clashing = Giving()
     clashing.info = replace(clashing.info, columns=(Column(name, "Another"),))

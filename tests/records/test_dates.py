@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from monai_siamgap import UserError
-from monai_siamgap.labels.tables import read_table
+from monai_siamgap.labels.tables import read_labels
 from monai_siamgap.records.dates import dates_in_name, read_dates
 
 SPELLINGS = (
@@ -18,7 +18,7 @@ DAYS = st.dates(date(1990, 1, 1), date(2025, 12, 31))
 
 def dates(tmp_path, *cells, header="date"):
     (tmp_path / "t.csv").write_text(f"id;grade;{header}\n" + "".join(f"1;2;{cell}\n" for cell in cells))
-    return [row["date"] for row in read_table(tmp_path / "t.csv", ["patient"], visits=True)]
+    return [row.date for row in read_labels(tmp_path / "t.csv").rows]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS.split("|"))
@@ -70,8 +70,8 @@ def test_excels_date_cells_are_dates(tmp_path):
     for row in (["id", "grade", "date"], [1, 2, date(2024, 2, 1)], [1, 2, datetime(2024, 1, 2, 9)], [1, 2, 20240229]):
         book.active.append(row)
     book.save(tmp_path / "t.xlsx")
-    rows = read_table(tmp_path / "t.xlsx", ["patient"], visits=True)
-    assert [row["date"] for row in rows] == ["2024-02-01", "2024-01-02", "2024-02-29"]
+    rows = read_labels(tmp_path / "t.xlsx").rows
+    assert [row.date for row in rows] == ["2024-02-01", "2024-01-02", "2024-02-29"]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,12 @@ def without_grading(grader, monkeypatch):
     return grader
 
 
+def with_new_column(table):
+    """The bytes of a table of release 0.2.0, as they are once its folder is converted."""
+    header, *rows = table.splitlines()
+    return header + b",side_conflict\r\n" + b"".join(row + b",0\r\n" for row in rows)
+
+
 def stored_format(folder):
     return json.loads((folder / JOURNAL).read_bytes().splitlines()[0])["format"]
 

@@ -18,7 +18,14 @@ from monai_siamgap.results.identity import key_of, stamp_of
 from monai_siamgap.results.layout import JOURNAL
 from monai_siamgap.results.migration import _CODES, upgrade_film
 from tests.inference.support import snapshot
-from tests.results.support import counts, run_release, stored_format, with_other_weights, without_grading
+from tests.results.support import (
+    counts,
+    run_release,
+    stored_format,
+    with_new_column,
+    with_other_weights,
+    without_grading,
+)
 from tests.support import read_rows
 
 pytestmark = pytest.mark.slow
@@ -115,7 +122,8 @@ def test_a_folder_that_release_0_2_converted_opens_and_continues(own, by_0_2, ou
     assert all(film.digest for film in ResultsFolder(folder).films()) and snapshot(folder) == before
     assert counts(predict("films", folder, without_grading(own, monkeypatch))) == (3, 1)
     after = snapshot(folder)
-    assert before[Path("predictions.csv")].startswith(after[Path("predictions.csv")]) and table(folder) == upgraded()
+    assert with_new_column(before[Path("predictions.csv")]).startswith(after[Path("predictions.csv")])
+    assert table(folder) == upgraded()
     assert all(after[path] == content for path, content in before.items() if path.suffix == ".jpg")
     results = ResultsFolder(folder)
     assert (stored_format(folder), results.request.model) == (3, own.pipeline.model)

@@ -26,6 +26,7 @@ from tests.results.support import (
     counts,
     run_release,
     stored_format,
+    with_new_column,
     with_other_step,
     with_other_weights,
     without_grading,
@@ -34,6 +35,12 @@ from tests.support import dicom, read_rows, save
 
 OPTIONS = {"dicom": True, "features": True}
 COUNTS = (7, 2)
+RECOUNTED = {"films": 6, "knee_visits": 8, "knees": 5, "patients": 4, "visits": 6, "own_patients": 2}
+RECOUNTED |= {"files_left_out/not_images": 1, "files_left_out/unreadable_files": 1}
+REDEFINED = re.compile(
+    f"/counts/({'|'.join(RECOUNTED)}|not_images|images|findings|not_knees|by_status/refused)$"
+    "|/(model_)?prevalence(_by_grade)?/|/prevalence_by_visit/0/knees"
+)
 SCRIPT = """
 import os, signal
 from pathlib import Path
@@ -51,7 +58,7 @@ ids = [it.row["id"] for it in review._listed]
 review.read(ids[0], "3")
 (drawn,) = review.draw(ids[7], Box(60, 100, 360, 400))
 review.read(drawn["id"], "1", "R")
-for name, grade in zip(ids, "0132"):
+for name, grade in zip(ids, "3132"):
     sample.read(name, grade)
 summarize(Path("whole"), Path("study"))
 for number in (1, 2):
@@ -111,15 +118,28 @@ def numbers_in(content, place=""):
     return {place: content} if isinstance(content, int | float) else {}
 
 
+def knee_rows(study):
+    """Without the made-up ids of files that tell no patient, and the order that those give."""
+    rows = (row | {"patient": re.sub("^file-.*", "", row["patient"])} for row in read_rows(Path(study, "knees.csv")))
+    return sorted(rows, key=lambda row: (row["file"], row["side"]))
+
+
 def assert_same_study(results, output):
     assert main(["cohort", str(results), "--output", str(output)]) == 0
-    then, now = read_rows("study/knees.csv"), read_rows(output / "knees.csv")
+    then, now = knee_rows("study"), knee_rows(output)
     assert [{name: row[name] for name in then[0]} for row in now] == then
     assert any(float(row["jsw_medial_mm_change"] or 0) for row in then)
     then, now = (numbers_in(json.loads(Path(it, "summary.json").read_text())) for it in ("study", output))
     assert (then.pop("/siamgap_format"), then["/counts/read"], then["/counts/sampled"]) == (2, 5, 4)
     assert "/joint_space_change/jsw_medial_mm/mean/value" in then
-    assert {place: now.get(place) for place in then} == pytest.approx(then)
+    # That release counted the empty file as a knee, and every visit of a knee towards the prevalence.
+    assert {name: now[f"/counts/{name}"] for name in RECOUNTED} == RECOUNTED
+    assert (now["/prevalence/value"], now["/prevalence_by_visit/0/knees"]) == (
+        then["/prevalence_by_visit/0/oa/value"],
+        4,
+    )
+    kept = {place: number for place, number in then.items() if not REDEFINED.match(place)}
+    assert {place: now.get(place) for place in kept} == pytest.approx(kept)
 
 
 def test_todays_joint_space_is_the_one_that_format_2_is_said_to_have(grader):
@@ -154,7 +174,8 @@ def test_a_folder_continues_with_all_that_it_holds(grader, release_0_2, out, tmp
     after = snapshot(out)
     assert {"predictions.csv", "features.npy", "readings.csv", "dicom"} < {path.parts[0] for path in before}
     changed = {str(path) for path in before | after if before.get(path) != after.get(path)}
-    assert changed == {"siamgap-journal.jsonl", "report.html"}
+    assert changed == {"siamgap-journal.jsonl", "report.html", "predictions.csv"}
+    assert table(out) == with_new_column(table("whole"))
     assert "To measure all alike" not in caplog.text
     assert_same_study(out, tmp_path / "study")
     predict("films", out, grader, **OPTIONS)
@@ -186,7 +207,7 @@ def test_a_killed_run_continues(grader, out, tmp_path):
     assert list(killed.glob(f"*/{key_of('films/c-before.dcm')}*")) and not ResultsFolder(killed).is_finished
     assert len(read_rows(killed / "predictions.csv")) == 4
     assert counts(predict("films", killed, grader, **OPTIONS)) == COUNTS
-    assert table(killed).startswith(table("killed"))
+    assert table(killed).startswith(with_new_column(table("killed")))
     assert_alike(killed, out)
 
 
@@ -208,7 +229,7 @@ def test_shards_of_both_releases_merge(grader, out, tmp_path, monkeypatch):
     for name, second in (("old", "part2"), ("mixed", tmp_path / "part2")):
         merged = tmp_path / name
         assert counts(merge(["part1", second], merged)) == COUNTS
-        assert set(table("part1").splitlines()) < set(table(merged).splitlines())
+        assert set(with_new_column(table("part1")).splitlines()) < set(table(merged).splitlines())
         assert counts(predict("films", merged, grader, **OPTIONS)) == COUNTS
         assert_alike(merged, out)
     assert [snapshot(Path(it)) for it in ("part1", "part2")] == before

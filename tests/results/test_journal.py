@@ -49,6 +49,7 @@ found = st.builds(
     KneeRecord,
     side=st.sampled_from(["R", "L", ""]),
     side_source=st.sampled_from(SideSource),
+    side_conflict=st.booleans(),
     box=st.none() | boxes,
     crop_box=st.none() | boxes,
     measurements=st.dictionaries(words, measured, max_size=2),
@@ -57,7 +58,9 @@ graded = st.builds(KneeRecord.graded, found, st.just(range(5)), st.tuples(*[chan
 refused = st.builds(replace, found, reason_code=st.sampled_from(ReasonCode), reason=st.text(min_size=1))
 films = st.builds(
     FilmRecord,
-    **dict.fromkeys(("key", "digest", "patient", "date", "image"), words),
+    **dict.fromkeys(("key", "digest", "patient", "date", "image", "pixels"), words),
+    marks=tuples_of(words),
+    body_part=st.sampled_from(["knee", "other", ""]),
     file=names,
     base=names,
     knees=tuples_of(graded | refused, 1),

@@ -43,9 +43,9 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
         send(running.dicom_port, knee, another(lateral, PatientID="4712"))
         settled(running.url)
         wait_for((store / "report.html").exists)
-        assert [it.film.patient for it in open_study(store).knees] == ["4711", "4712"]
+        assert [it.film.patient for it in open_study(ResultsFolder(store)).knees] == ["4711", "4712"]
     store = store.rename(tmp_path / "moved")
-    seen = open_study(store).knees
+    seen = open_study(ResultsFolder(store)).knees
     assert [it.film.patient for it in seen] == ["4711", "4712"]
     assert len(ReviewSession(store, "Ann")) == 2
     add_reading(store, ReaderGrade("Ann", seen[0].film.record.digest, "0", "3"))
@@ -59,7 +59,7 @@ def test_results_and_readings_outlast_films_and_a_move(service, store, knee, lat
     assert young.exists()
     assert len(ReviewSession(store, "Ann")) == 3
     assert len(ReviewSession(store, "Bob", sample=5)) == 0  # laterals are no knees to read
-    first, _, third = open_study(store).knees
+    first, _, third = open_study(ResultsFolder(store)).knees
     assert (first.verdicts, first.record.status, third.film.record.file) == ({"Ann": "3"}, "graded", later["file"])
     assert first.film.patient == third.film.patient
     assert "unfinished" not in caplog.text
@@ -105,7 +105,7 @@ def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, la
     files = [save(film, tmp_path / f"{index}.dcm") for index, film in enumerate(films)]
     environment = os.environ | {"PYTHONPATH": release_0_2}
     subprocess.run([sys.executable, "-c", STORE_OF_0_2, store, *files], cwd=tmp_path, env=environment, check=True)
-    before = table(store)
+    before = [row | {"side_conflict": "0"} for row in table(store)]
     assert [len(list(store.glob(f".service/{it}/*"))) for it in ("sent", "outbox", "inbox")] == [2, 3, 2]
 
     transcoded = another(unsent, SOPInstanceUID=unsent.SOPInstanceUID)
@@ -121,6 +121,6 @@ def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, la
     assert table(store)[:3] == before
     assert [{name: "" if cell is None else str(cell) for name, cell in row.items()} for row in answers] == before
     assert [row["status"] for row in table(store)[3:]] == ["graded"] * 2
-    assert {it.film.patient for it in open_study(store).knees} == {"4711"}
+    assert {it.film.patient for it in open_study(ResultsFolder(store)).knees} == {"4711"}
     assert len({it.patient for it in ResultsFolder(store).films()}) == 1
     assert (store / "report.html").is_file()
