@@ -14,7 +14,7 @@ from monai_siamgap.calibration.site_bundle import metric_rows, write_site_bundle
 from monai_siamgap.calibration.site_map import Trial, fit_map
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import require_empty
-from monai_siamgap.labels.readers import grades_that_count
+from monai_siamgap.labels.readers import grades_that_count, is_adjudicator
 from monai_siamgap.results import ResultsFolder
 from monai_siamgap.stats.agreement import compare_grades
 from monai_siamgap.study.agreement import Answers, with_grades
@@ -30,7 +30,7 @@ _READ_MORE = (
 )
 _TABLE_FAULTS = {
     "selected": "the label table has only some of the knees; if they were drawn at random, add --random-labels",
-    "contradicted": "the label table is no random sample, since the model scores its knees unlike the others (p < 0.001)",
+    "contradicted": "the label table is no random sample: the model scores its knees unlike the others (p < 0.001)",
 }
 
 
@@ -105,7 +105,11 @@ def _read_knees(
 
     Nobody knows what a label table's knees were chosen for, so they count only as a random sample.
     """
-    reviewed = {it: Sampled(across_films(film.readings for film in it.films), 1) for it in visits}
+    reviewed = {
+        it: Sampled(said | {reader: verdict for reader, verdict in it.verdicts.items() if is_adjudicator(reader)}, 1)
+        for it in visits
+        if (said := across_films(film.readings for film in it.films))
+    }
     offered = with_grades({it: found for it, found in (reviewed | dict(sample.knees)).items() if it.is_graded})
     read = {it: found for it, found in offered.items() if set(grades_that_count(found.verdicts)) <= set(grades)}
     sampled = {it: found for it, found in read.items() if it in sample.knees}

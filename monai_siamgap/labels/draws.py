@@ -21,6 +21,7 @@ from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.layout import SAMPLES
 
 _WITH_A_FILM = (ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE)
+_MOST_UNLIKELY = 0.001
 
 
 @dataclass(frozen=True)
@@ -104,5 +105,9 @@ def _repeated(films: Sequence[FilmRecord], sampled: Collection[str]) -> list[Dra
         run = slice(ends[0] + 1, ends[1])
         is_free[run] = [False] * len(knees[run])
         draws.append(Draw(knees[run], sum(knee in sampled for knee in knees[run])))
-    # So many runs are of no draw by these lots. Another program marked the readings as a sample, of all the knees.
-    return [Draw(knees, len(read))] if len(draws) > max(3, len(read) / 4) else draws
+    if len(draws) <= max(3, len(read) / 4):
+        return draws
+    # So many runs show no draws: the reader skipped many knees, or another program drew them. They count as one draw,
+    # without the journal's end if chance cannot explain that none of it was read.
+    end = max(read) + 1
+    return [Draw(knees[:end] if (end / len(knees)) ** len(read) < _MOST_UNLIKELY else knees, len(read))]

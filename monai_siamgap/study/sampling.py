@@ -1,7 +1,7 @@
 """Which readings are a random sample, and of which knees."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -56,7 +56,9 @@ def random_sample(study: Study, visits: Sequence[KneeVisit], random_labels: bool
     by_draw = defaultdict(list)
     for visit in visits:
         by_draw[min((draw_of[it.id] for it in visit.films if it.id in draw_of), default=None)].append(visit)
-    knees, population, too_few = {}, [], {}
+    knees: dict[KneeVisit, Sampled] = {}
+    too_few: dict[KneeVisit, Sampled] = {}
+    population = []
     for number, members in by_draw.items():
         sampled = {it: found for it in members if (found := _sampled(it, draw_of, table == "random"))}
         own = [it for it in members if it.is_first]
@@ -79,16 +81,23 @@ def _kind_of_table(first: Sequence[KneeVisit], visits: Sequence[KneeVisit], rand
     labelled = {it for it in visits if any(film.labels for film in it.films)}
     if not labelled:
         return ""
-    graded = [it for it in first if it.knee.is_graded]
-    if labelled.issuperset(graded):
+    if labelled.issuperset(it for it in first if it.knee.is_graded):
         return "complete"
     if not random_labels:
         return "selected"
+    # Knees worsen, so each visit is tested apart. A table without first visits has to pass for a sample of all.
+    groups, has_first = defaultdict(list), not labelled.isdisjoint(first)
+    for it in (it for it in visits if it.knee.is_graded):
+        groups[it.place.number if has_first and not it.is_first else 0].append(it)
+    found = [_p_value(group, labelled) for group in groups.values() if not labelled.isdisjoint(group)]
+    return "contradicted" if any(p * len(found) < _MOST_UNLIKELY for p in found) else "random"
+
+
+def _p_value(graded: Sequence[KneeVisit], chosen: Collection[KneeVisit]) -> float:
     severity = np.array([sum(grade * p for grade, p in it.knee.record.probabilities.items()) for it in graded])
-    p = selection_p_value(
-        severity, np.array([it in labelled for it in graded]), np.array([it.cluster for it in graded])
+    return selection_p_value(
+        severity, np.array([it in chosen for it in graded]), np.array([it.cluster for it in graded])
     )
-    return "contradicted" if p < _MOST_UNLIKELY else "random"
 
 
 def _sampled(visit: KneeVisit, draw_of: Mapping[str, int], with_labels: bool) -> Sampled | None:

@@ -13,8 +13,8 @@ from monai_siamgap.calibration.calibrating import calibrate
 from monai_siamgap.calibration.duplicates import related_groups
 from monai_siamgap.calibration.site_map import Trial, apply_map, compose, fit_map
 from monai_siamgap.networks.grading import Calibration
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.layout import JOURNAL
-from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.summarizing import summarize
 from tests.study.made_up import MadeUp, knee, site
 from tests.support import probabilities, rows_by
@@ -99,8 +99,7 @@ def test_a_patients_knees_and_altered_copies_stay_together(tmp_path, real_crops)
     for name, picture in {"a.png": a, "copy.jpg": copy, "p_left.png": b, "p_right.png": c, "d.png": d}.items():
         picture.resize((99, 99)).save(made.films / name)
         made.add(name, knee("R", 0))
-    study = open_study(made.results)
-    groups, unseen = related_groups(study.knees, study.results)
+    groups, unseen = related_groups(made.study().knees, ResultsFolder(made.results))
     assert (groups.tolist(), unseen) == ([0, 0, 1, 1, 2], 0)
 
 
@@ -116,3 +115,28 @@ def test_the_summary_of_a_calibrated_model_says_so_also_after_resuming(tmp_path,
     predict(crops[0], journal.parent, grader, report=False)
     assert any("in-sample" in it for it in summarize(journal.parent, tmp_path / "out")["cautions"])
     assert "had been calibrated" in (tmp_path / "out/summary.html").read_text()
+
+
+@pytest.mark.parametrize(("random_labels", "told"), [(False, "add --random-labels"), (True, "no random sample")])
+def test_a_surgical_list_calibrates_nothing(tmp_path, random_labels, told):
+    made, rows = MadeUp(tmp_path), "file,KL\n"
+    for number, (p, grade) in enumerate(zip(*site(150, 0), strict=True)):
+        made.add(f"{number}.png", knee("R", p))
+        rows += f"{number}.png,{grade}\n" * (grade >= 3).item()
+    with pytest.raises(UserError, match=told):
+        calibrate(made.results, tmp_path / "bundle", made.labels(rows), random_labels=random_labels)
+    assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "random_labels"), [(60, False), (80, True)])
+def test_a_whole_or_random_table_calibrates_to_both_of_two_readers(tmp_path, count, random_labels):
+    made, (scores, strict), lenient = MadeUp(tmp_path), site(count, 4), site(count, 2)[1]
+    for number, p in enumerate(scores):
+        made.add(f"{number}.png", knee("R", p))
+    rows = "".join(f"{it}.png,{strict[it]},Ann\n{it}.png,{lenient[it]},Bo\n" for it in range(60))
+    record = calibrate(
+        made.results, tmp_path / "bundle", made.labels("file,KL,reader\n" + rows), None, None, (), random_labels
+    )
+    assert (record["applied"], record["sample"], record["knees"], record["after"]["knees"]) == (True, "random", 60, 60)
+    assert record["readers_oa"] == pytest.approx(np.mean([strict[:60] >= 2, lenient[:60] >= 2]), abs=1e-4)
