@@ -63,15 +63,18 @@ def prepare(films: Path, table: Path, output: Path, project: str | None = None, 
         for path in walk(films)
         if is_image(path)
     ]
-    is_named = {film: bool(match.named) for film, match in zip(unread, match_films(unread, labels), strict=True)}
+    named = {film for film, match in zip(unread, match_films(unread, labels), strict=True) if match.named}
+    days = {(film.tags.patient, film.tags.date) for film in named if film.tags.patient}
     finder = finder_of(Bundle(), choose_device())
 
     def read(film: StudyFilm) -> FilmResult:
-        """The others are read too, since one of them may be the same image under another id."""
-        return finder.find(film.record.file) if is_named[film] else finder.read(film.record.file)
+        """Look for knees on named films and their retakes. Any other may be the same image under another id."""
+        is_wanted = film in named or (film.tags.patient, film.tags.date) in days
+        return finder.find(film.record.file) if is_wanted else finder.read(film.record.file)
 
     with writer:
-        found, crops = [], {}
+        found = []
+        crops: dict[tuple[Path, int], Path] = {}
         for film, result in zip(
             unread, tqdm(in_order(read, unread), "Finding knees", len(unread), disable=None), strict=True
         ):
@@ -91,7 +94,7 @@ def prepare_readings(films: Path, results: Path, output: Path) -> LeftOut:
     """The same for the knees that readers graded in ``siamgap review``. A film is found by its content."""
     writer, folder = _writer_for(films, output), ResultsFolder(results)
     study = open_study(folder)
-    paths = dict(_find(films, folder, [it.knee for it in knee_visits(study) if it.reader_grade is not None]))
+    paths = dict(_find(films, folder, [_to_cut(it) for it in knee_visits(study) if it.reader_grade is not None]))
     finder = finder_of(Bundle(), choose_device())
 
     def cut(knee: StudyKnee) -> torch.Tensor | None:
@@ -118,12 +121,12 @@ def _writer_for(films: Path, output: Path) -> DatasetWriter:
 def _labelled(
     study: Study, left_out: LeftOut, crop_of: Callable[[StudyKnee], Path | None], only_read: bool = False
 ) -> list[LabelledCrop]:
-    """The knees that have a grade and a crop. The others, or those of them that were read, are added to ``left_out``."""
+    """The knees that have a grade and a crop. The others, or those that were read, are added to ``left_out``."""
     reasons = {knee: EXCLUSIONS[knee.exclusion].lower() for knee in study.knees if knee.exclusion}
     knees = []
     for visit in knee_visits(study):
-        knee, film = visit.knee, visit.knee.film
-        reasons |= dict.fromkeys(visit.films[1:], f"a retake; {film.record.file} counts")
+        film = (knee := _to_cut(visit)).film
+        reasons |= {it: f"a retake; {film.record.file} counts" for it in visit.films if it is not knee}
         if visit.reader_grade is not None and (crop := crop_of(knee)):
             split = max(it.split for it in visit.films)
             origin = knee.side, film.record.file, film.date, visit.label
@@ -134,6 +137,12 @@ def _labelled(
         (it.film.record.file, reasons[it]) for it in study.knees if it in reasons and (it.verdicts or not only_read)
     ]
     return knees
+
+
+def _to_cut(visit: KneeVisit) -> StudyKnee:
+    """The knee on the film that got the grade, if it can be cut out there; or else on the film that counts."""
+    graded = (it for it in visit.films if visit.verdict in it.verdicts.values())
+    return next((it for it in graded if it.is_drawn or (it.record.box and not it.record.reason)), visit.knee)
 
 
 def _why_not(visit: KneeVisit) -> str:

@@ -143,7 +143,8 @@ class FineTune(TrainTask):
             for item in datastore.datalist():
                 result = self._grade.read(item["image"])
                 label, path = read_label(item["label"], result), result.path.absolute()
-                patient = unless_placeholder(str(label.get("patient") or ""))
+                patient = "" if label.get("patient") is None else str(label["patient"]).strip()
+                patient = patient if patient.isdigit() else unless_placeholder(patient)
                 films.append(
                     StudyFilm(result.record(), path, path.parent, result.tags, patient, is_settled=bool(patient))
                 )

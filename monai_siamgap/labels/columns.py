@@ -87,10 +87,9 @@ def find_roles(header: Sequence[str], named: Named, of_films: bool) -> Roles:
     if of_films:
         if not has_named_grades:
             roles["grade"] += first_that_fits(_READERS_GRADE)
-        # These two mean something else too often: a row's number beside a file, and a flag beside a plain grade.
-        if "patient" not in named and not roles["file"]:
+        if "patient" not in named and not roles["file"]:  # beside a file, an id may only number the rows
             roles["patient"] = roles["patient"] or first_that_fits("id")
-        if "consensus" not in named and len(roles.get("grade", ())) != 1:
+        if "consensus" not in named:
             roles["consensus"] = roles["consensus"] or first_that_fits(_AGREED)
     return {role: places for role, places in roles.items() if places}
 
@@ -105,6 +104,13 @@ def require_certain(roles: Roles, header: Sequence[str], named: Named) -> None:
         if len(places) > 1 and role not in named and not are_readers:
             advice = ", once for each reader; an agreed grade's role is consensus" if role == "grade" else ""
             raise UserError(f"{_listed(names)} could each be the {role}; name it with --column {role}=HEADER{advice}")
+    grade, agreed = ([header[it].strip() for it in roles.get(role, ())] for role in ("grade", "consensus"))
+    is_bare = agreed and "consensus" not in named and re.fullmatch(_AGREED, _plain(agreed[0]))
+    if is_bare and len(grade) == 1 and re.fullmatch(_GRADE, _plain(grade[0])):
+        raise UserError(
+            f"beside {grade[0]!r}, {agreed[0]!r} may be the agreed grade or only a flag; "
+            "add --column consensus=HEADER if it is the grade, and --column consensus= if not"
+        )
     sided = [roles[it][0] for it in ("grade_right", "grade_left") if it in roles]
     if sided and (others := [at for role in ("grade", "consensus", "side") for at in roles.get(role, ())]):
         raise UserError(

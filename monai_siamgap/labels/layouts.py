@@ -58,10 +58,10 @@ def require_one_patient_a_name(patients: Mapping[Path, str]) -> None:
                 )
 
 
-def split_of(row: LabelRow) -> str:
+def split_of(row: LabelRow, advice: str = "") -> str:
     """The split that a table's row names, if any."""
     if row.split and row.split.lower() not in _SPLIT_NAMES:
-        raise UserError(f"{row.where}: unknown split {row.split!r}; write train, val or test")
+        raise UserError(f"{row.where}: unknown split {row.split!r}; write train, val or test{advice}")
     return _SPLIT_NAMES.get(row.split.lower(), "")
 
 

@@ -16,6 +16,8 @@ from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.records.ids import identity, patient_of
 from monai_siamgap.records.names import stem
 
+_TELL_APART = "keep one, or name the column that tells them apart with --column file=, side=, visit=, date= or reader="
+
 
 def _barcodes(row: LabelRow) -> set[str]:
     """The OAI names a film's folder by the last eight digits of its barcode."""
@@ -151,13 +153,9 @@ def _refuse_conflicts(rows: Sequence[LabelRow], spellings: Collection[str]) -> N
         for reader, verdict in row.verdicts.items():
             other, earlier = first.setdefault((*knee, reader_key(reader)), (row, verdict))
             if earlier != verdict:
-                remedy = (
-                    "keep one, or name the column that tells them apart with --column side=, visit=, date= or reader="
-                )
-                remedy = "choose a reading project with --project" if other.project != row.project else remedy
-                raise UserError(
-                    f"conflicting grades for one knee: {earlier} in {other.where}, and {verdict} in {row.where}; {remedy}"
-                )
+                remedy = "choose a reading project with --project" if other.project != row.project else _TELL_APART
+                both = f"{earlier} in {other.where}, and {verdict} in {row.where}"
+                raise UserError(f"conflicting grades for one knee: {both}; {remedy}")
 
 
 def _has_another_barcode(rows: list[LabelRow], accession: str, relative: Path) -> bool:

@@ -38,6 +38,7 @@ _REPLACED = re.compile(
     r"t[kj][ra]|uk[ra]|(total )?(knee )?(replaced|replacement|prosthesis|arthroplasty|implant)", re.I
 )
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}  # the numbers are the OAI's
+_SIDE_WORDS = re.compile(r"r|rt|right|re|rechts|l|lt|left|li|links|b|both|bilateral", re.I)
 _TEXTS = ("file", "patient", "split", "project", "barcode", "date", "visit", "accession")
 
 Lines = list[list[str]]
@@ -193,7 +194,9 @@ def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool) -
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     used = {place for places in roles.values() for place in places}
-    first = start + (2 if "src_subject_id" in header else 1)  # the NDA's tables describe their columns in a second row
+    first = start + 1
+    if "src_subject_id" in header and not any(cell.strip().isdigit() for line in lines[first:][:1] for cell in line):
+        first += 1  # the NDA's tables describe their columns in a second row
     body = {}
     for number, cells in enumerate(lines[first:], first + 1):
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -215,7 +218,9 @@ def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool) -
 def _refuse_unnamed_sides(path: Path, header: list[str], places: list[int], body: Lines) -> None:
     """Without such a column, one knee's grade could go to the other."""
     for place in places:
-        if (cells := {line[place].lower() for line in body} - {""}) and cells <= {"r", "l", "right", "left"}:
+        cells = {line[place].lower() for line in body if not _NO_VALUE.fullmatch(line[place])}
+        are_numbers = "side" in re.findall("[a-z]+", header[place].lower()) and cells <= {"0", "1", "2"}
+        if cells - {"b"} and (are_numbers or all(map(_SIDE_WORDS.fullmatch, cells))):
             raise UserError(
                 f"{path}: the column {header[place]!r} holds sides; if they are those of the graded knees, add "
                 f"--column side={shlex.quote(header[place])}, and if not, --column side="
@@ -235,7 +240,7 @@ def _rows(
     texts |= {role: "" for role in ("date", "visit", "accession") if _NO_VALUE.fullmatch(texts[role])}
     side = next((side for side, words in _SIDES.items() if re.fullmatch(words, cell("side"), re.I)), "")
     if of_films and cell("side") and not side:  # training does not need the side
-        raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L")
+        raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L, or name the column with --column side=")
     reader, graded = cell("reader") or TABLE_READER, roles.get("grade", [])
     for own_side, role in (("R", "grade_right"), ("L", "grade_left")):
         if role in roles:

@@ -59,7 +59,9 @@ def _labels_in(text: str) -> frozenset[str]:
 @lru_cache(1024)
 def visit_label(text: str) -> str:
     """A table's label as it is compared."""
-    labels = _labels_in(text)
+    if re.search(r"\d[.,]\d*[1-9]|(?<!\S)[-\u2212]\d", text):  # "1.5 years" is not year 5, nor "Day -7" day 7
+        return identity(text)
+    labels = {it for it in _labels_in(text) if not it.isdigit()}  # "March 2019" is not all of 2019
     numbered = labels - {"followup"} or labels  # "12-month follow-up"
     return min(numbered) if len(numbered) == 1 else _words(identity(text))
 
@@ -164,7 +166,9 @@ class Visit:
         if label.isdigit():  # a year, or the number of a visit or month
             numbers = {"0" if it == "baseline" else it.split()[-1] for it in self.labels}
             return label in numbers | self.numbers | {str(day.year) for day in self.dates}
-        return label in self.labels or (not _labels_in(label) and any(f" {label} " in f" {it} " for it in self.texts))
+        if label in _labels_in(label):
+            return label in self.labels
+        return any(f" {label} " in f" {it} " for it in self.texts)
 
 
 def _without_patient(name: str, patient: str) -> str:

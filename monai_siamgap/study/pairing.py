@@ -20,7 +20,8 @@ def with_labels(knees: Sequence[StudyKnee], rows: Sequence[LabelRow]) -> tuple[l
     """
     on_film = Counter(knee.film for knee in knees)
     knees = [_with_table_side(knee) if on_film[knee.film] == 1 else knee for knee in knees]
-    concerned, claims, unmatched = defaultdict(list), defaultdict(list), {}
+    concerned, claims = defaultdict(list), defaultdict(list)
+    unmatched: dict[LabelRow, str] = {}
     for knee in knees:
         for row in knee.film.rows:
             concerned[row.where].append(knee)
@@ -35,7 +36,8 @@ def with_labels(knees: Sequence[StudyKnee], rows: Sequence[LabelRow]) -> tuple[l
         if len(dict(said)) < len(said) or len({visit_key(row) for row in claimed}) > 1:
             unmatched |= dict.fromkeys(claimed, f"rows of other visits or grades fit the same knee; {_REMEDY}")
         else:
-            labelled[knee] = replace(knee, labels=dict(sorted(said)), split=max(map(split_of, claimed)))
+            split = max(split_of(row, ", or switch the column off with --column split=") for row in claimed)
+            labelled[knee] = replace(knee, labels=dict(sorted(said)), split=split)
     return [labelled.get(knee, knee) for knee in knees], unmatched
 
 

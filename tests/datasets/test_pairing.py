@@ -12,6 +12,7 @@ from monai_siamgap import UserError
 from monai_siamgap.anatomy.findings import FilmResult, Finding
 from monai_siamgap.datasets import LabelledDataset, preparation
 from monai_siamgap.errors import ReasonCode, Refusal
+from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.knees import SideSource
 from tests.support import dicom, read_rows, save
 
@@ -30,6 +31,8 @@ def prepared(tmp_path, monkeypatch):
     def finding(path, text):
         side = text[0].strip("?")
         it = Finding(side=side.upper(), side_source=SideSource.ANATOMY if side.islower() else SideSource.TAG)
+        if text[1:2] != "!" or text[2:] in ("cut_off", "replaced"):
+            it = replace(it, box=Box(0, 0, 8, 8))
         if text[1:2] == "!":
             return it.refused(Refusal(ReasonCode(text[2:]), text[2:]))
         random = np.random.default_rng(zlib.crc32((text[2:] or f"{path.relative_to(folder)}{side}").encode()))
@@ -40,9 +43,12 @@ def prepared(tmp_path, monkeypatch):
             pass
 
         def find(self, path):
-            return FilmResult(path, str(path), None, [finding(path, text) for text in found[path].split()])
+            return FilmResult(Path(path), path, None, [finding(Path(path), it) for it in found[Path(path)].split()])
 
-    def run(table, films):
+        def read(self, path):
+            return FilmResult(Path(path), path, None, [Finding()])
+
+    def run(table, films, *columns):
         for name, film in films.items():
             path = folder / name
             if isinstance(film, str):
@@ -53,7 +59,7 @@ def prepared(tmp_path, monkeypatch):
                 found[save(dicom(np.zeros((2, 2), np.uint8), **{"PatientID": "P1"} | film[1]), path)] = film[0]
         (tmp_path / "table.csv").write_text(table.replace(" | ", "\n"))
         try:
-            preparation.prepare(folder, tmp_path / "table.csv", tmp_path / "data")
+            preparation.prepare(folder, tmp_path / "table.csv", tmp_path / "data", columns=columns)
         except UserError as error:
             if not str(error).startswith("no knee could be matched"):
                 raise
@@ -79,6 +85,8 @@ EXAMPLES = {
     "graded visit missing": (DATED, {"b": ("R", LATE)}, {}),
     "other visit refused": (DATED, {"a": ("R", EARLY), "b": ("?!damaged", LATE)}, {"a": 1}),
     "retaken": (DATED, {"a": ("R!cut_off", EARLY), "b": ("R", EARLY)}, {"b": 1}),
+    "retaken, by file": ("file,grade | a,1", {"a": ("R!cut_off", EARLY), "b": ("R", EARLY)}, {"b": 1}),
+    "the graded take": ("file,grade | a,1", {"a": ("R", EARLY), "b": ("R", EARLY)}, {"a": 1}),
     "acquisition date": (TWO_DATES, {"a": ("R", UNDATED | {"AcquisitionDate": "20190301"})}, {"a": 1}),
     "content date": (TWO_DATES, {"a": ("R", {"StudyDate": "19000101", "ContentDate": "20190301"})}, {"a": 1}),
     "a later copy": (TWO_DATES, {"a": ("R", EARLY | {"ContentDate": "20240229"})}, {"a": 1}),
@@ -103,9 +111,19 @@ EXAMPLES = {
     "time point tag": (VISITS, {"a": ("R", {"ClinicalTrialTimePointDescription": "Year 1"})}, {"a": 3}),
     "own labels": ("id,grade,visit | P1,1,before | P1,3,after", {"P1/after/a.png": "R"}, {"P1/after/a.png": 3}),
     "numbers": (NUMBERED, {"1/1/a.png": "R", "visit_2/1_R.png": "R"}, {"1/1/a.png": 1, "visit_2/1_R.png": 3}),
-    "years": ("id,grade,year | P1,1,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}),
-    "month and year": ("id,grade,month,year | P1,1,3,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}),
-    "other year": ("id,grade,year | P1,1,2019", {"b": ("R", LATE)}, {}),
+    "years": ("id,grade,year | P1,1,2019", {"a": ("R", EARLY), "b": ("R", LATE)}, {"a": 1}, "visit=year"),
+    "month and year": (
+        "id,grade,month,year | P1,1,3,2019",
+        {"a": ("R", EARLY), "b": ("R", LATE)},
+        {"a": 1},
+        "visit=year",
+    ),
+    "other year": ("id,grade,year | P1,1,2019", {"b": ("R", LATE)}, {}, "visit=year"),
+    "months of a year": (
+        "id,grade,visit | P1,1,March 2019 | P1,3,October 2019",
+        {"March 2019/P1.png": "R", "October 2019/P1.png": "R"},
+        {"March 2019/P1.png": 1, "October 2019/P1.png": 3},
+    ),
     "accessions": (
         ACCESSIONS,
         {"a": ("R", {"AccessionNumber": "123456"}), "P1/A-77001/b.png": "R"},
@@ -114,7 +132,7 @@ EXAMPLES = {
     "other accession": ("id,grade,accession | P1,1,123456", {"a": ("R", {"AccessionNumber": "999"})}, {}),
     "other accession in a path": ("id,grade,accession | P1,1,ACC1001", {"P1/ACC1002/a.png": "R"}, {}),
     "accession alone": ("accession,grade | X1,1 | X2,3", {"a": ("R", {"AccessionNumber": "X2"})}, {"a": 3}),
-    "a path outranks a date": ("file,grade,date | v/a,1,2019-03-01", {"v/a": ("R", LATE)}, {"v/a": 1}),
+    "a path outranks a date": ("file,grade,date | v/a,1,2019-03-01", {"v/a": ("R", LATE)}, {"v/a": 1}, "date=date"),
     "a bare name does not": ("file,grade,date | a,1,2019-03-01", {"v/a": ("R", LATE)}, {}),
     "no column, other visit refused": (PLAIN, {"a": ("?!damaged", EARLY), "b": ("R", LATE)}, {}),
     "no column, other visit's lateral": (PLAIN, {"a": ("?!view", EARLY), "b": ("R", LATE)}, {}),
@@ -128,6 +146,16 @@ EXAMPLES = {
     "lateral in its folder": (PLAIN, {"P1/LAT/a.png": "?!too_small", "P1/AP/a.png": "R"}, {"P1/AP/a.png": 1}),
     "the refused knee's row": (PLAIN, {"P1.png": "R!second_knee L"}, {}),
     "no side, two legs": ("file,grade | a.png,1", {"a.png": "R!second_knee L"}, {}),
+    "no side, two knees": ("file,grade | a.png,1", {"a.png": "R L"}, {}),
+    "no side, two knees of unknown side": ("id,grade | P1,1", {"P1.png": "? ?=other"}, {}),
+    "readers disagree": ("file,reader 1,reader 2 | a.png,1,2", {"a.png": "R"}, {}),
+    "adjudicated": ("file,reader 1,reader 2,final | a.png,1,2,3", {"a.png": "R"}, {"a.png": 3}),
+    "two people of one id": (PLAIN, {"a": ("R", {"PatientSex": "F"}), "b": ("R", {"PatientSex": "M"})}, {}),
+    "0042 is not 42": (
+        "id,grade | 0042,1 | 42,3",
+        {"a": ("R", {"PatientID": "0042"}), "b": ("R", {"PatientID": "42"})},
+        {"a": 1, "b": 3},
+    ),
     "no side, two films": ("id,grade | P1,1", {"a": ("R!cut_off", LATE), "b": ("L", LATE)}, {}),
     "anatomy picks no row": (PLAIN + " | P1,L,3", {"P1.png": "r"}, {}),
     "anatomy confirms no row": (PLAIN, {"P1.png": "r"}, {}),
@@ -137,8 +165,36 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_grade_stays_with_its_visit_and_its_knee(prepared, example):
-    table, films, expected = EXAMPLES[example]
-    assert {row["source"]: int(row["grade"]) for row in prepared(table, films)} == expected
+    table, films, expected, *columns = EXAMPLES[example]
+    assert {row["source"]: int(row["grade"]) for row in prepared(table, films, *columns)} == expected
+
+
+def test_a_date_that_contradicts_the_film_is_refused(prepared):
+    table, films = "file,grade,date | a,1,2019-03-01", {"a": ("R", LATE)}
+    with pytest.raises(UserError, match=r"2019-03-01.*2024-02-29.*--column date="):
+        prepared(table, films)
+    assert [row["date"] for row in prepared(table, films, "date=")] == ["2024-02-29"]
+
+
+def test_a_column_that_holds_no_splits_can_be_switched_off(prepared):
+    with pytest.raises(UserError, match="--column split="):
+        prepared("id,grade,set | P1,1,pilot", {"P1.png": "R"})
+    assert prepared("id,grade,set | P1,1,pilot", {"P1.png": "R"}, "split=")
+
+
+def test_anonymous_films_are_not_one_patient(prepared):
+    films = {f"f{n}": ("R", {"PatientID": "Anonymous"}) for n in range(10)}
+    rows = prepared(" | ".join(["file,grade", *(f"{name},2" for name in films)]), films)
+    assert len({row["patient"] for row in rows}) == 10
+    assert {row["split"] for row in rows} == {"train", "val", "test"}
+
+
+def test_the_people_of_one_id_stay_in_one_split(prepared, tmp_path):
+    films = {f"f{n}": ("R", {"PatientID": f"P{n // 2}", "PatientSex": "FM"[n % 2]}) for n in range(20)}
+    rows = prepared(" | ".join(["file,grade", *(f"f{n},{n % 3}" for n in range(20))]), films)
+    assert len({row["patient"] for row in rows}) == 20
+    assert len({(row["patient"].split("#")[0], row["split"]) for row in rows}) == 10
+    assert [knee.split for knee in LabelledDataset(tmp_path / "data").knees] == [row["split"] for row in rows]
 
 
 def test_two_grades_of_one_visit_conflict(prepared):
@@ -146,12 +202,12 @@ def test_two_grades_of_one_visit_conflict(prepared):
         prepared(DATED + " | P1,R,2,1 March 2019", {"a": ("R", EARLY)})
 
 
-def test_labels_keep_ids_as_typed_and_carry_dates_and_visits(prepared):
+def test_labels_keep_ids_as_the_film_or_else_the_table_spells_them_and_carry_dates_and_visits(prepared):
     table = "id,grade,date,visit | 007,1,1 Mar 2019,BL | Ab-2,2,,"
     rows = prepared(table, {"7_20190301.png": "R", "b": ("L", {"PatientID": "AB-2"})})
     assert [(row["patient"], row["date"], row["visit"]) for row in rows] == [
-        ("007", "2019-03-01", "BL"),
-        ("Ab-2", "2024-02-29", ""),
+        ("007", "2019-03-01", "baseline"),
+        ("AB-2", "2024-02-29", ""),
     ]
 
 

@@ -23,7 +23,8 @@ OAI = """ID|SIDE|READPRJ|V00BARCDBU|V00XRKL
 def test_oai_films_and_table_become_a_dataset(whole_film, tmp_path):
     film = dicom(two_knees(whole_film), PatientID="9000001")
     save(film, tmp_path / "films/0.C.2/9000001/20050101/00839603/001")
-    save(film, tmp_path / "films/1.C.2/9000001/20060101/01234567/001")  # a later visit
+    film.StudyDate = "20250301"  # a later visit
+    save(film, tmp_path / "films/1.C.2/9000001/20060101/01234567/001")
     (table := tmp_path / "kxr_sq_bu00.txt").write_text(OAI)
     with pytest.raises(UserError, match=r"conflicting grades.*row 3.*row 4.*--project"):
         prepare(tmp_path / "films", table, tmp_path / "data")
@@ -39,8 +40,8 @@ def test_oai_films_and_table_become_a_dataset(whole_film, tmp_path):
     left_out = [(row["what"][-12:], row["why"]) for row in read_rows(tmp_path / "data/unmatched.csv")]
     assert left_out == [
         ("0.txt, row 6", "no grade"),
-        ("01234567/001", "no graded row fits, or several patients' do"),
-        ("0.txt, row 5", "no knee matched"),
+        ("0.txt, row 5", "no film has this row's file, or its patient and visit; or several files have its name"),
+        ("01234567/001", "no graded row fits this film"),
     ]
 
 
@@ -69,4 +70,22 @@ def test_no_knee_gets_a_grade_by_a_guess(crops, whole_film, tmp_path):
     left_out = prepare(films, tmp_path / "table.csv", tmp_path / "data")
     assert [row["patient"] for row in read_rows(tmp_path / "data/labels.csv")] == ["1"]
     whys = " ".join(why for _, why in left_out)
-    assert all(words in whys for words in ("side is unknown", "fits 2 knees", "no graded row for the L knee"))
+    for words in (
+        "not say which side",
+        "fits several films",
+        "no side, and fits two knees",
+        "no graded row fits the L",
+    ):
+        assert words in whys
+
+
+def test_column_options_reach_the_table(crops, tmp_path):
+    (films := tmp_path / "films").mkdir()
+    shutil.copy(crops[1], films / "7_R.webp")
+    (tmp_path / "table.csv").write_text("Fall;KL re\n7;3\n")
+    arguments = list(map(str, ["prepare", films, "--labels", tmp_path / "table.csv", "--output", tmp_path / "data"]))
+    assert main(arguments) == 1
+    assert main([*arguments, "--column", "patient=Fall", "--column", "grade_right=KL re"]) == 0
+    assert [(it["patient"], it["side"], it["grade"]) for it in read_rows(tmp_path / "data/labels.csv")] == [
+        ("7", "R", "3")
+    ]
