@@ -19,7 +19,7 @@ def separate_people(ids: Sequence[str], marks: Sequence[Marks]) -> list[str]:
     by_id: dict[str, dict[Marks, None]] = defaultdict(dict)
     for patient, own in zip(ids, marks, strict=True):
         by_id[patient][own] = None
-    names = {}
+    names: dict[tuple[str, Marks], str] = {}
     for patient, seen in by_id.items():
         if _merged(seen) is None:
             people = {own: _merged([it for it in seen if _merged([own, it]) is not None]) or own for own in seen}

@@ -12,15 +12,8 @@ from matplotlib.patches import Rectangle
 
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.stats.plots import BLUE, INK, draw_confusion
-from monai_siamgap.study.counting import LEFT_OUT
+from monai_siamgap.study.counting import LEFT_OUT, WITHOUT_GRADE
 
-_STATUS_NAMES = {
-    "replaced": "Replaced",
-    "not_found": "No frontal knee found",
-    "refused": "Cut off, too small or damaged",
-    "unreadable": "Unreadable to the readers",
-    "unresolved": "Readers disagree",
-}
 _GREY = "#b8c2cc"
 _GRADES = [f"KL {grade}" for grade in KL_GRADES]
 _STYLE: dict[Any, Any] = {
@@ -72,7 +65,7 @@ def _flow(axes: Axes, summary: dict[str, Any]) -> None:
         {LEFT_OUT[name]: count for name, count in counts["files_left_out"].items() if count},
         {LEFT_OUT[name]: count for name, count in counts["films_left_out"].items() if count},
         {"Retakes": counts["retakes"]},
-        {name: status[code] for code, name in _STATUS_NAMES.items() if code in status},
+        {name: status[code] for code, name in WITHOUT_GRADE.items() if code in status},
     ]
     exits = [reasons or {"Left out": 0} for reasons in exits]
     arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}

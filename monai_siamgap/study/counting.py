@@ -19,15 +19,25 @@ LEFT_OUT = {
     "unreadable_files": "Files that could not be read",
     **EXCLUSIONS,
     "no_knee_found": "No knee found, and none in the tags",
+    "further_films": "No knee found, beside that knee's film",
 }
 """Why a file does not count as a knee's, with the words for it."""
 
+WITHOUT_GRADE = {
+    "replaced": "Replaced",
+    "not_found": "No frontal knee found",
+    "refused": "Cut off, too small or damaged",
+    "unreadable": "Unreadable to the readers",
+    "unresolved": "Readers disagree",
+}
+"""Each status of a knee-visit that has no grade, with the words for it."""
+
 
 def counts_of(study: Study, visits: Sequence[KneeVisit], sample: RandomSample, not_images: int) -> dict[str, Any]:
-    """``counts`` of ``summary.json``. Files less ``files_left_out`` are films; films less ``films_left_out`` show knees."""
+    """``counts`` of ``summary.json``. Files less ``files_left_out`` are films, and so on down to those with knees."""
     knees, first = [it for it in visits if it.is_knee], [it for it in visits if it.is_knee and it.is_first]
-    showing = {film.film for it in knees for film in it.films}
-    left_out = Counter({knee.film: why_left_out(knee) for knee in study.knees if knee.film not in showing}.values())
+    reasons = films_left_out(study, visits)
+    left_out = Counter(reasons.values())
     of_files = {"not_images": not_images} | {it: left_out.pop(it, 0) for it in ("not_radiographs", "unreadable_files")}
     films = [it.knee.film for it in knees]
     patients = {film.patient: film.patient_source for film in films}
@@ -36,8 +46,8 @@ def counts_of(study: Study, visits: Sequence[KneeVisit], sample: RandomSample, n
         "files_left_out": of_files,
         "films": len(study.films) + not_images - sum(of_files.values()),
         "films_left_out": {it: left_out[it] for it in LEFT_OUT if it not in of_files},
-        "films_with_knees": len(showing),
-        "retakes": sum(len(it.films) - 1 for it in knees),
+        "films_with_knees": len(study.films) - len(reasons),
+        "retakes": sum(len(it.retakes) for it in knees),
         "knee_visits": len(knees),
         "knees": len(first),
         "patients": len(patients),
@@ -63,9 +73,16 @@ def counts_of(study: Study, visits: Sequence[KneeVisit], sample: RandomSample, n
     }
 
 
-def why_left_out(knee: StudyKnee) -> str:
-    """Which of ``LEFT_OUT`` holds for a file that does not count as a knee's."""
-    return knee.exclusion or ("no_knee_found" if can_be_shown(knee.record) else "unreadable_files")
+def films_left_out(study: Study, visits: Sequence[KneeVisit]) -> dict[StudyFilm, str]:
+    """The files that count as no knee's, each with its key of ``LEFT_OUT``."""
+    showing = {knee.film for it in visits if it.is_knee for knee in (it.knee, *it.retakes)}
+    further = {knee for it in visits if it.is_knee for knee in it.films}
+
+    def why(knee: StudyKnee) -> str:
+        without_knee = "further_films" if knee in further else "no_knee_found"
+        return knee.exclusion or (without_knee if can_be_shown(knee.record) else "unreadable_files")
+
+    return {knee.film: why(knee) for knee in study.knees if knee.film not in showing}
 
 
 def _is_by_median(visit: KneeVisit) -> bool:

@@ -71,7 +71,7 @@ def _cells(it: KneeVisit, change: GradeChange, is_sampled: bool) -> tuple[Any, .
         *(change.grade, _flag(change.incident_oa), it.grade_source, it.model_grade, change.model_grade),
         *(it.reader_grade, len(it.verdicts), _flag(is_sampled), _flag(it.is_discordant)),
         *map(it.answer.probabilities.get, KL_GRADES),
-        *(it.label, len({each.film for each in it.films}), str(knee.record.reason_code or "")),
+        *(it.label, len({film, *(each.film for each in it.retakes)}), str(knee.record.reason_code or "")),
         *(film.patient_source, str(knee.record.side_source), film.record.file),
         *map(_flag, (knee.record.side_conflict, it.is_knee, it.is_knee and it.is_first)),
     )

@@ -46,6 +46,11 @@ class KneeVisit:
         return self.films[0]
 
     @property
+    def retakes(self) -> list[StudyKnee]:
+        """Its other films that show it. A table's grade proves none, since that goes to a visit's other views too."""
+        return [it for it in self.films[1:] if replace(it, labels={}).is_shown]
+
+    @property
     def label(self) -> str:
         """The visit's, if it has one."""
         film = self.knee.film
@@ -151,16 +156,17 @@ def _counted(visits: list[KneeVisit]) -> Iterator[KneeVisit]:
     """
     knees: list[KneeVisit] = []
     most = 0
-    for _, group in groupby(sorted(visits, key=lambda it: it.place), lambda it: it.place):
+    for _, group in groupby(sorted(visits, key=lambda it: (it.place, not it.knee.side)), lambda it: it.place):
         together = list(group)
-        seen = [it for it in together if any(film.is_seen or len(film.film.record.knees) > 1 for film in it.films)]
+        seen = [it for it in together if any(film.is_shown for film in it.films)]
         told = [it for it in together if it not in seen and _is_told(it)]
         # Beside a knee's frontal film, one without a side may be its other view; a patient has only two knees.
         seen += [it for it in told if it.knee.side]
         seen += [it for it in told if not it.knee.side][: max(2 - len(seen), 0)]
         knees += seen
         most = max(most, len(seen))
-    most = max(most, len({it.knee.side for it in knees} - {""}))
+    if {"R", "L"} <= {it.knee.side for it in knees}:
+        most = 2
     first: list[KneeVisit] = []
     for it in knees:
         if len(first) < most and it.knee.side not in {other.knee.side for other in first} - {""}:

@@ -18,7 +18,7 @@ OWN_PATIENT = "file"
 _NO_RADIOGRAPH = {ReasonCode.ARCHIVE, ReasonCode.UNSUPPORTED, ReasonCode.MODALITY, ReasonCode.OWN_RESULT}
 
 EXCLUSIONS = {
-    "not_radiographs": "Documents, archives and other modalities",
+    "not_radiographs": "Documents, archives, other modalities",
     "other_views": "Other views",
     "other_parts": "Other parts of the body",
     "children": "Patients under 18",
@@ -120,6 +120,11 @@ class StudyKnee:
         return self.record.box is not None or any(it != "unreadable" for it in self.verdicts.values())
 
     @property
+    def is_shown(self) -> bool:
+        """Whether a knee was seen here, or its leg beside the other knee."""
+        return self.is_seen or len(self.film.record.knees) > 1
+
+    @property
     def is_graded(self) -> bool:
         """Whether the model graded it without a reader's help."""
         return self.record.grade is not None and not self.is_drawn
@@ -135,6 +140,6 @@ class StudyKnee:
             return "other_views"
         if code == ReasonCode.CHILD or film.tags.is_child:
             return "children"
-        if film.tags.body_part == "other" and not self.is_seen and len(film.record.knees) == 1:
+        if film.tags.body_part == "other" and not self.is_shown:
             return "other_parts"
         return "disputed" if film.is_disputed else ""

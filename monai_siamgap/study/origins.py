@@ -3,8 +3,9 @@
 import logging
 import os
 import re
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -55,31 +56,32 @@ def _with_table(films: Sequence[StudyFilm], table: LabelTable) -> list[StudyFilm
     films = [_with_rows(film, match, claims) for film, match in zip(films, matches, strict=True)]
     dated = ((it, set(map(str, match.dates))) for it, match in zip(films, matches, strict=True) if it.date)
     if moved := [(film, own) for film, own in dated if own and film.date not in own]:
-        (film, own), header = moved[0], table.roles.get("date", table.roles.get("visit", [""]))[0]
         if not table.named.get("date"):
+            (film, own), role = moved[0], "date" if "date" in table.roles else "visit"
+            header = table.roles[role][0]
             raise UserError(
                 f"{film.rows[0].where} has the date {film.date}, but its film is of {min(own)}. If the column "
-                f"{header!r} is not the film's date, add --column date= ; if it is the right one, --column date=HEADER"
+                f"{header!r} is not the film's date, add --column {role}= ; if it is the right one, "
+                f"--column date={shlex.quote(header)}"
             )
         logger.warning("The table's date replaces the film's own for %d films.", len(moved))
     require_one_patient_a_name({film.path: film.patient for film in films if film.patient})
     # A table of the read films alone also names their patients' other films.
-    own = separate_people([_stated_patient(film)[0] for film in films], [film.record.marks for film in films])
+    people = separate_people([_stated_patient(film)[0] for film in films], [film.record.marks for film in films])
     renamed = defaultdict(set)
-    for film, person in zip(films, own, strict=True):
+    for film, person in zip(films, people, strict=True):
         renamed[person].add(film.patient)
     return [
         it if it.patient or not person else replace(it, patient=_only(renamed[person]))
-        for it, person in zip(films, own, strict=True)
+        for it, person in zip(films, people, strict=True)
     ]
 
 
 def _with_rows(film: StudyFilm, match: Match, claims: Counter[str]) -> StudyFilm:
     rows = tuple(row for row in match.rows if claims[row.where] < 2)
     naming = [*(row for row in match.named if not row.file), *rows]
-    patient = _only(
-        set({identity(it): it for it in sorted(unless_placeholder(row.patient) for row in naming)}.values())
-    )
+    ids = (row.patient for row in naming if row.patient.isdigit() or unless_placeholder(row.patient))  # 0 is a number
+    patient = _only(set(_spellings(ids).values()))
     sure = [row for row in rows if row.file or row.where in match.confirmed]
     label = _only({visit_label(row.visit) for row in sure if row.visit})
     return replace(
@@ -110,20 +112,17 @@ def _with_patients(films: Sequence[StudyFilm]) -> list[StudyFilm]:
     """The table's id counts. If it only repeats the film's own, that keeps its spelling and can be several people's."""
     stated = list(map(_stated_patient, films))
     # A spreadsheet drops an id's leading zeros, so the films' spelling comes before the table's.
-    spelled = {identity(it): it for it in sorted({film.patient for film in films})}
-    spelled |= {identity(it): it for it in sorted({own for own, _ in stated})}
+    ids = {own for own, _ in stated}
+    spelled = _spellings(film.patient for film in films) | _spellings(ids)
     found: dict[StudyFilm, tuple[str, Marks, str]] = {}
     for film, (own, source) in zip(films, stated, strict=True):
         if film.patient and identity(film.patient) != identity(own):
-            found[film] = spelled[identity(film.patient)], (), "table"
+            found[film] = film.patient if film.patient in ids else spelled[identity(film.patient)], (), "table"
         elif own:
             found[film] = own, film.record.marks, "table" if film.patient else source
         else:  # a patient of its own; but smith_left and smith_right may be one, and so stay in one training split
-            name = (
-                film.path
-                if without_side(stem(film.path)) == stem(film.path)
-                else film.path.with_name(patient_of(film.path))
-            )
+            has_side = without_side(stem(film.path)) != stem(film.path)
+            name = film.path.with_name(patient_of(film.path)) if has_side else film.path
             found[film] = f"file-{key_of(name)}", (str(film.path),), OWN_PATIENT
     in_order = sorted(films, key=lambda film: film.path)
     names = separate_people([found[film][0] for film in in_order], [found[film][1] for film in in_order])
@@ -152,6 +151,11 @@ def _with_visit(film: StudyFilm) -> StudyFilm:
     date = film.date or film.tags.date or _only(set(map(str, own.dates)))
     labels = {it for it in own.labels if not (date and it.isdigit())}  # beside a date, a year says nothing
     return replace(film, date=date, label=film.label or _only(labels))
+
+
+def _spellings(ids: Iterable[str]) -> dict[str, str]:
+    """One spelling of each id, whatever their order."""
+    return {identity(it): it for it in sorted(set(ids), reverse=True)}
 
 
 def _only(values: set[str]) -> str:

@@ -15,7 +15,7 @@ from monai_siamgap.release import FORMAT, INSTALLED
 from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.study.agreement import agreement
 from monai_siamgap.study.changes import mean_changes, progression
-from monai_siamgap.study.counting import LEFT_OUT, counts_of, why_left_out
+from monai_siamgap.study.counting import LEFT_OUT, counts_of, films_left_out
 from monai_siamgap.study.estimates import prevalence
 from monai_siamgap.study.knee_table import KneeTable
 from monai_siamgap.study.loading import Study, open_study
@@ -59,7 +59,7 @@ def summarize(
     require_empty(output)
     folder = ResultsFolder(results)
     study, request = open_study(folder, labels, project, columns), folder.request
-    table = KneeTable(study, request.measurements, random_labels)
+    table, not_images = KneeTable(study, request.measurements, random_labels), folder.not_images()
     summary = {
         "siamgap_format": FORMAT,
         "software": __version__,
@@ -68,7 +68,9 @@ def summarize(
         "is_shipped_model": file_digest(INSTALLED / "models" / "model.pt").startswith(request.model.weights),
         "is_calibrated": request.model.is_calibrated,
         "located": request.locate,
-        "counts": counts_of(study, table.visits, table.sample, len(folder.not_images())),
+        "is_finished": folder.is_finished,
+        "shard": list(request.shard),
+        "counts": counts_of(study, table.visits, table.sample, len(not_images)),
         "sample": _sample(table),
         **prevalence(table.visits, table.sample, request.model.grades),
         "progression": progression(table.grade_changes),
@@ -81,7 +83,7 @@ def summarize(
             summary[f"{info.name}_change"] = change
     summary["cautions"] = cautions(summary, table.measurements)
     table.write(output / "knees.csv")
-    _write_left_out(study, table, output / "left_out.csv")
+    write_csv(output / "left_out.csv", ["what", "why"], _left_out(study, table, not_images))
     write_json(output / "summary.json", summary)
     write_page(summary, table.measurements, output)
     for line in (*headline(summary), *summary["cautions"]):
@@ -105,16 +107,12 @@ def _sample(table: KneeTable) -> dict[str, Any]:
     }
 
 
-def _write_left_out(study: Study, table: KneeTable, path: Path) -> None:
+def _left_out(study: Study, table: KneeTable, not_images: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each file that counts as no knee's, each retake, and each label that found no knee."""
-    showing = {film.film for it in table.visits if it.is_knee for film in it.films}
-    rows = {it.film.record.file: LEFT_OUT[why_left_out(it)] for it in study.knees if it.film not in showing}
-    retakes = [
-        (it.film.record.file, f"A retake of the {it.side} knee") for visit in table.visits for it in visit.films[1:]
-    ]
-    write_csv(
-        path, ["what", "why"], [*rows.items(), *retakes, *((row.where, why) for row, why in study.unmatched.items())]
-    )
+    yield from ((file, LEFT_OUT["not_images"]) for file in not_images)
+    yield from ((film.record.file, LEFT_OUT[why]) for film, why in films_left_out(study, table.visits).items())
+    yield from ((it.film.record.file, f"A retake of the {it.side} knee") for own in table.visits for it in own.retakes)
+    yield from ((row.where, why) for row, why in study.unmatched.items())
 
 
 def _measurement(table: KneeTable, info: MeasurementInfo) -> dict[str, Any]:

@@ -10,14 +10,15 @@ from monai_siamgap.files import atomic
 from monai_siamgap.grades import KL_NAMES
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.study.charts import draw_charts
-from monai_siamgap.study.wording import decimal, left_out_of, percent
+from monai_siamgap.study.wording import decimal, left_out_of, percent, without_grade
 
 
 def write_page(summary: dict[str, Any], measurements: Sequence[MeasurementInfo], folder: Path) -> None:
     """Write the page and its figures from the content of ``summary.json``."""
     charts = draw_charts(summary)
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters |= {"percent": percent, "decimal": decimal, "n": "{:,}".format, "left_out": left_out_of}
+    templates.filters |= {"percent": percent, "decimal": decimal, "n": "{:,}".format}
+    templates.filters |= {"left_out": left_out_of, "without_grade": without_grade}
     inline = {name: svg[svg.index("<svg") :] for name, svg in charts.items()}
     changes = [(info, summary[f"{info.name}_change"]) for info in measurements if f"{info.name}_change" in summary]
     page = templates.get_template("summary.html").render(summary, charts=inline, changes=changes, names=KL_NAMES)

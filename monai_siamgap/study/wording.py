@@ -6,7 +6,7 @@ from typing import Any
 from monai_siamgap.labels.readers import UNRESOLVED
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.stats.prevalence import FEWEST_READINGS, Estimate
-from monai_siamgap.study.counting import LEFT_OUT
+from monai_siamgap.study.counting import LEFT_OUT, WITHOUT_GRADE
 
 
 def percent(it: Estimate) -> str:
@@ -21,16 +21,24 @@ def decimal(it: Estimate) -> str:
 
 def left_out_of(counts: dict[str, Any]) -> str:
     """Such as ``other views, 3; patients under 18, 1``."""
-    reasons = counts["files_left_out"] | counts["films_left_out"]
-    return "; ".join(f"{LEFT_OUT[name].lower()}, {count:,}" for name, count in reasons.items() if count)
+    return _listed(LEFT_OUT, counts["files_left_out"] | counts["films_left_out"])
+
+
+def without_grade(counts: dict[str, Any]) -> str:
+    """Such as ``replaced, 3; readers disagree, 1``."""
+    return _listed(WITHOUT_GRADE, counts["by_status"])
+
+
+def _listed(words: dict[str, str], counts: dict[str, int]) -> str:
+    return "; ".join(f"{text.lower()}, {counts[name]:,}" for name, text in words.items() if counts.get(name))
 
 
 def headline(summary: dict[str, Any]) -> list[str]:
     """The counts, the prevalence and the agreement."""
     counts, agreement = summary["counts"], summary.get("agreement", {})
     lines = [
-        f"Knees: {counts['knees']:,}. Patients: {counts['patients']:,}. Knee-visits: {counts['knee_visits']:,}, of which "
-        f"{counts['by_status'].get('graded', 0):,} have a grade."
+        f"Knees: {counts['knees']:,}. Patients: {counts['patients']:,}. Knee-visits: {counts['knee_visits']:,}, "
+        f"of which {counts['by_status'].get('graded', 0):,} have a grade."
     ]
     if left_out := left_out_of(counts):
         lines.append(f"Files left out: {left_out}. See left_out.csv.")
@@ -60,7 +68,10 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
     model, ours = summary.get("model_prevalence"), summary["prevalence"]
     is_off = is_corrected and model and not ours["low"] <= model["value"] <= ours["high"]
     mixed, known = summary["progression"]["mixed_sources"], ", ".join(map(str, summary["model_grades"]))
+    no_knee, disputed = counts["films_left_out"]["no_knee_found"], counts["films_left_out"]["disputed"]
     possible = [
+        (not summary["is_finished"], "These results are unfinished, so the numbers are of some films only."),
+        (summary["shard"][1] > 1, "These results are one shard, so the numbers are of some films only."),
         (
             summary["prevalence_basis"] == "model",
             f"The prevalence is on {scale}, and is unchecked at this site. Its interval leaves out the model's error, "
@@ -97,13 +108,13 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             "estimates average their readers' answers. Grade them as the reader 'consensus'.",
         ),
         (
-            counts["films_left_out"]["no_knee_found"],
-            f"Films on which no knee was found, which may be missed severe knees: {counts['films_left_out']['no_knee_found']:,}. "
+            no_knee,
+            f"Films on which no knee was found, which may be missed severe knees: {no_knee:,}. "
             "They are in knees.csv, and count as knees once a reader grades them.",
         ),
         (
-            counts["films_left_out"]["disputed"],
-            f"Films whose image stands under several ids, and which count for none: {counts['films_left_out']['disputed']:,}. "
+            disputed,
+            f"Films whose image stands under several ids, and which count for none: {disputed:,}. "
             "Say whose each is in a table of files and patients.",
         ),
         (
@@ -116,7 +127,8 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
         ),
         (
             counts["unordered"],
-            f"Knee-visits that cannot be put in order, and so have no change: {counts['unordered']:,}. Give their dates.",
+            f"Knee-visits that cannot be put in order, and so have no change: {counts['unordered']:,}. "
+            "Give their dates.",
         ),
         (
             selected,

@@ -70,8 +70,8 @@ class MadeUp:
     def study(self, labels=None, columns=()):
         return open_study(ResultsFolder(self.results), labels and self.labels(labels), columns=columns)
 
-    def visits(self, labels=None):
-        return knee_visits(self.study(labels))
+    def visits(self, labels=None, columns=()):
+        return knee_visits(self.study(labels, columns))
 
     def cells(self, *columns, labels=None, roles=()):
         """Some columns of the table of knees, with None for empty numbers. ``roles`` are those of ``--column``."""

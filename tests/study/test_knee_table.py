@@ -4,7 +4,10 @@ from itertools import permutations
 import pytest
 
 from monai_siamgap import UserError
+from monai_siamgap.results import ResultsFolder
+from monai_siamgap.study.knee_visits import knee_visits
 from monai_siamgap.study.loading import open_study
+from monai_siamgap.study.sampling import random_sample
 from monai_siamgap.study.summarizing import summarize
 from tests.study.made_up import MadeUp, knee, refused
 
@@ -54,7 +57,7 @@ def test_of_retakes_the_last_graded_one_counts_and_other_views_are_no_knees(made
     made.add("export.zip", refused("archive"))
     assert made.cells("side", "status", "grade", "films") == [("L", "not_found", None, 1), ("R", "graded", 2, 3)]
     made.read("b", 4)
-    assert made.cells("grade", "model_grade", "sampled")[1] == (4, 2, 0)
+    assert made.cells("grade", "model_grade", "sampled")[1] == (4, 2, 1)
     made.read("a", "unreadable")
     assert made.cells("grade", "model_grade", "sampled")[1] == (4, 1, 1)
 
@@ -84,10 +87,11 @@ def test_a_table_without_grades_gives_patients_sides_and_visits(made):
     assert cells == [("P1", "R", 1, 0, None), ("P1", "R", 2, 2, None)]
 
 
-def test_a_files_label_without_a_side_grades_both_its_knees_but_a_patients_grades_neither(made):
+def test_a_label_without_a_side_grades_neither_of_two_knees(made):
     for patient in "12":
         made.add(f"strip{patient}", knee("R", 0), knee("L", 1), PatientID=patient)
-    assert made.cells("reader_grade", labels="file,grade\nstrip1,3") == [(3,), (3,), (None,), (None,)]
+    with pytest.raises(UserError, match="no side, and fits two knees"):
+        made.cells("reader_grade", labels="file,grade\nstrip1,3")
     assert made.cells("reader_grade", labels="patient,side,grade\n1,,3\n2,R,2") == [(None,), (None,), (None,), (2,)]
 
 
@@ -96,7 +100,7 @@ def test_a_label_that_fits_two_visits_or_two_files_grades_neither(followed):
         followed.add(f"{folder}/knee.png", knee("R", 0))
     table = "file,patient,side,date,grade\n,7,R,,4\nknee.png,,,,4\nb,,L,,0"
     assert [it for (it,) in followed.cells("reader_grade", labels=table)] == [0] + [None] * 7
-    assert [it[-1] for it in open_study(followed.results, followed.labels(table)).unmatched] == ["2", "3"]
+    assert [it.number for it in followed.study(table).unmatched] == [2, 3]
     with pytest.raises(UserError, match="fits a knee"):
         followed.cells("grade", labels="file,grade\nother.png,1")
 
@@ -125,8 +129,8 @@ def test_readings_carry_over_to_other_results_of_the_same_films(made, tmp_path):
     made.add("b.png", knee("R", 2))
     made.read("a.png", 1)
     made.read("b.png", 1, sampled=False)
-    study = open_study(again.results, made.results)
-    assert ([it.random for it in study.knees], study.lost_readings) == ([{"Ann": "1"}], 1)
+    study = open_study(ResultsFolder(again.results), made.results)
+    assert ([it.blind for it in study.knees], study.lost_readings) == ([{"Ann": "1"}], 1)
 
 
 @pytest.mark.parametrize("other", [knee("L", 1, left=200), refused("second_knee", "L")])
@@ -176,16 +180,19 @@ LEFT_BOX = {"verdict": "replaced", "knee": "drawn-1", "side": "L", "box": "200 0
 def test_a_drawn_box_keeps_its_grade_and_stays_out_of_the_sample_in_any_order(tmp_path, readings, expected):
     for number, order in enumerate(permutations([RIGHT_BOX, *readings])):
         (made := MadeUp(tmp_path / str(number))).add("a", refused("no_knee"), PatientID="1")
+        made.add("unread", knee("R", 0), PatientID="2")  # or else all knees are read, and all readings count
         for reading in order:
             made.read("a", **reading)
-        assert made.cells("side", "status", "grade", "sampled") == expected
+        assert made.cells("side", "status", "grade", "sampled")[:-1] == expected
 
 
 def test_the_sample_keeps_the_blind_grade_of_a_knee_that_was_boxed_later(made):
     made.add("a", refused("no_knee"), PatientID="1")
     made.read("a", 1)
     made.read("a", **RIGHT_BOX)
-    assert [(it.knee.side, it.grade, it.random_grade) for it in made.visits()] == [("R", 3, 1)]
+    made.add("unread", knee("R", 0), PatientID="2")
+    sample = random_sample(study := made.study(), knee_visits(study))
+    assert [(it.knee.side, it.grade, said.verdicts) for it, said in sample.knees.items()] == [("R", 3, {"Ann": "1"})]
 
 
 def test_ids_keep_the_spelling_of_the_tags(made):
@@ -204,7 +211,8 @@ def test_laterals_are_no_retakes_and_no_visits(made):
     ):
         made.add(name, row, PatientID="1", StudyDate=day, ImageLaterality="R")
     counts = summarize(made.results, made.root / "out")["counts"]
-    assert (counts["not_knees"], counts["retakes"]) == (3, 0)
+    left_out = counts["films_left_out"]
+    assert (left_out["other_views"], left_out["further_films"], counts["retakes"]) == (2, 1, 0)
     for labels in (None, "id,side,date,kl\n1,R,2020-01-01,1\n1,R,2021-01-01,1"):
         assert made.cells("date", "visit", "films", labels=labels) == [("2020-01-01", 1, 1), ("2022-01-01", 2, 1)]
 
@@ -213,7 +221,7 @@ def test_laterals_are_no_retakes_and_no_visits(made):
     "table",
     [
         "id,kl\n1,TKR\n2,3",
-        "id,KL Ann,KL Bob\n1,tka,Prosthesis\n2,3,replaced",
+        "id,rater A,rater B,rater C\n1,tka,Prosthesis,2\n2,3,replaced,3",
         "id,reader,kl\n1,Ann,TKR\n1,Bob,TKR\n2,Ann,3",
         "id,reader 1,reader 2,consensus\n1,4,4,TKR\n2,TKR,TKR,3",
     ],

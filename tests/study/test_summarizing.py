@@ -9,6 +9,8 @@ import pytest
 
 from monai_siamgap import UserError, predict
 from monai_siamgap.cli import main
+from monai_siamgap.labels.draws import draw_sample, knee_id
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.study.summarizing import summarize
 from tests.inference.support import snapshot
 from tests.study.made_up import MadeUp, knee, refused, site
@@ -42,16 +44,20 @@ def test_without_readings_it_is_the_mean_probability_and_says_that_it_is_uncheck
 
 def test_only_a_random_sample_moves_the_prevalence(made, tmp_path):
     alone = summarize(made.results, tmp_path / "alone")
-    for name in made.names[60:90]:
+    films = ResultsFolder(made.results).films()
+    place = {knee_id(film.digest, 0): number for number, film in enumerate(films)}
+    drawn = [place[it] for it in draw_sample(made.results, films, [[it] for it in place], 60)]
+    others = [name for number, name in enumerate(made.names) if number not in drawn]
+    for name in others[1:31]:
         made.read(name, 4, sampled=False)
     chosen = summarize(made.results, tmp_path / "chosen", made.results / "readings.csv")
     assert (chosen["prevalence"], chosen["agreement"]["sample"]) == (alone["prevalence"], "selected")
-    for name, grade in zip(made.names[:60], made.grades, strict=False):
-        made.read(name, grade)
+    for number in drawn:
+        made.read(made.names[number], made.grades[number])
     both = summarize(made.results, tmp_path / "both")
     assert both["prevalence"]["low"] < (made.grades >= 2).mean() < both["prevalence"]["high"] < made.p_oa.mean()
     assert (both["agreement"]["sample"], both["agreement"]["knees"]) == ("random", 60)
-    for name in made.names[60:]:
+    for name in others[1:]:
         made.read(name, 0, sampled=False)
     assert summarize(made.results, tmp_path / "more")["prevalence"] == both["prevalence"]
 
@@ -62,24 +68,24 @@ def test_the_page_shows_several_readers_as_text_and_names_no_patient(made, tmp_p
     lines = [f"{name},{it},{min(it + 1, 4)}" for name, it in zip(made.names, made.grades, strict=True)]
     table = made.labels("\n".join(["file,KL <b>Ann</b>,reader 2", *lines, "9100000R.png,4,4", "9200000R.png,1,1"]))
     caplog.set_level("INFO")
-    summary = summarize(made.results, tmp_path / "out", table)
+    summary = summarize(made.results, tmp_path / "out", table, columns=["grade=KL <b>Ann</b>", "grade=reader 2"])
     agreement, rows = summary["agreement"], read_rows(tmp_path / "out/knees.csv")
     assert agreement["between_readers"][0]["exact"]["value"] == round(((made.grades == 4).sum() + 1) / 121, 4)
     assert agreement["refusals_by_grade"][-1]["refused"] == summary["counts"]["unmatched_labels"] == 1
     assert [it["row"] for it in agreement["discordant"]] == [
         n for n, it in enumerate(rows, 1) if it["discordant"] == "1"
     ]
-    told = "".join(it.read_text() for it in (tmp_path / "out").iterdir() if it.name != "knees.csv") + caplog.text
+    told = "".join(it.read_text() for it in (tmp_path / "out").iterdir() if it.suffix != ".csv") + caplog.text
     assert not any(name[:7] in told.replace(".9", "") for name in [*made.names, "9100000", "9200000"])
     page.goto((tmp_path / "out/summary.html").as_uri())
     text = page.inner_text("main")
-    assert all(it in text for it in ("KL <b>Ann</b> and reader 2", "counts as a random sample", summary["model"]))
+    assert all(it in text for it in ("KL <b>Ann</b> and reader 2", "grades of all of them", summary["model"]))
     assert page.locator("figure svg").count() == 3
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 400
 
 
-@pytest.mark.parametrize(("code", "knees"), [("no_knee", 1), ("archive", 0)])
+@pytest.mark.parametrize(("code", "knees"), [("cut_off", 1), ("no_knee", 0), ("archive", 0)])
 def test_results_without_a_grade_have_no_prevalence(tmp_path, code, knees):
     (made := MadeUp(tmp_path)).add("=a", refused(code))
     summary = summarize(made.results, tmp_path / "out")
