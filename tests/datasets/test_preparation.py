@@ -9,6 +9,7 @@ from monai_siamgap.cli import main
 from monai_siamgap.datasets import LabelledDataset
 from monai_siamgap.datasets.preparation import prepare
 from monai_siamgap.transforms import StandardizeCrop
+from tests.study.made_up import MadeUp, knee
 from tests.support import dicom, grey, read_rows, save, two_knees
 
 OAI = """ID|SIDE|READPRJ|V00BARCDBU|V00XRKL
@@ -89,3 +90,20 @@ def test_column_options_reach_the_table(crops, tmp_path):
     assert [(it["patient"], it["side"], it["grade"]) for it in read_rows(tmp_path / "data/labels.csv")] == [
         ("7", "R", "3")
     ]
+
+
+def test_readings_give_no_label_to_an_unresolved_knee(crops, tmp_path):
+    site = MadeUp(tmp_path)
+    for number, said in enumerate([{"Ann": 1, "Bob": 2}, {"Ann": 1, "Bob": 2, "final": 3}, {"Ann": 0}, {}]):
+        name = f"{number}.dcm"
+        save(dicom(grey(crops[number]), PatientID=f"P{number}"), site.films / name)
+        site.add(name, knee("R", 4))
+        for reader, grade in said.items():
+            site.read(name, grade, reader=reader)
+    arguments = list(map(str, ["prepare", site.films, "--labels", site.results, "--output", tmp_path / "data"]))
+    assert main([*arguments, "--column", "grade=KL"]) == 1
+    assert main(arguments) == 3
+    rows = read_rows(tmp_path / "data/labels.csv")
+    assert [(row["patient"], row["grade"]) for row in rows] == [("P1", "3"), ("P2", "0")]
+    (left_out,) = read_rows(tmp_path / "data/unmatched.csv")
+    assert left_out["what"].endswith("0.dcm") and "readers disagree" in left_out["why"]
