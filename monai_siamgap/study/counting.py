@@ -79,7 +79,7 @@ def films_left_out(study: Study, visits: Sequence[KneeVisit]) -> dict[StudyFilm,
     further = {knee for it in visits if it.is_knee for knee in it.films}
 
     def why(knee: StudyKnee) -> str:
-        without_knee = "further_films" if knee in further else "no_knee_found"
+        without_knee = "further_films" if knee in further or knee.film.tags.body_part == "knee" else "no_knee_found"
         return knee.exclusion or (without_knee if can_be_shown(knee.record) else "unreadable_files")
 
     return {knee.film: why(knee) for knee in study.knees if knee.film not in showing}

@@ -180,5 +180,5 @@ def _counted(visits: list[KneeVisit]) -> Iterator[KneeVisit]:
 
 
 def _is_told(visit: KneeVisit) -> bool:
-    """Whether the tags call a film a knee's, and no reader has said otherwise."""
-    return not visit.is_rejected and any(it.film.tags.body_part == "knee" for it in visit.films)
+    """Whether the tags call a film a knee's."""
+    return any(it.film.tags.body_part == "knee" for it in visit.films)

@@ -49,6 +49,15 @@ def test_a_film_without_a_found_knee_stays_listed_and_counts_once_a_reader_grade
     assert counted(made, "knees", "patients") == [1, 1]
 
 
+def test_a_film_whose_tags_name_a_knee_counts_unless_both_knees_are_shown(made):
+    made.add("pair", knee("R", 1), knee("L", 1), PatientID="1")
+    for patient in "12":
+        made.add(patient, refused("no_knee"), PatientID=patient, BodyPartExamined="KNEE")
+    made.read("2", "unreadable")
+    knees, statuses, left_out = counted(made, "knees", "by_status", "films_left_out")
+    assert (knees, statuses, left_out["further_films"]) == (3, {"graded": 2, "unreadable": 1}, 1)
+
+
 def test_a_knee_without_a_side_is_no_third_knee(made):
     for side in ("", "R", "L"):
         made.add(f"a{side}", knee(side, 1), PatientID="1")

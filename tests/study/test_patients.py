@@ -1,11 +1,13 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from monai_siamgap.records.patients import shared_id
+from monai_siamgap.results import ResultsFolder
 from monai_siamgap.study.summarizing import summarize
 from tests.inference.support import snapshot
-from tests.study.made_up import MadeUp, knee
+from tests.study.made_up import MadeUp, knee, refused
 
 
 @pytest.fixture
@@ -41,6 +43,15 @@ def test_one_id_is_two_people_only_if_something_known_differs(made, tag, first, 
     cells = made.cells("patient", "incident_oa")
     assert (len({it for it, _ in cells}), len({shared_id(it) for it, _ in cells})) == (patients, 1)
     assert any(it for _, it in cells) == (patients == 1)
+
+
+def test_the_films_of_older_results_tell_people_children_and_other_parts(made, monkeypatch):
+    add_visits(made, {"IssuerOfPatientID": "NORTH"}, {"IssuerOfPatientID": "SOUTH"})
+    made.add("child", knee("R", 0), PatientID="7", PatientAge="017Y")
+    made.add("hand", refused("no_knee"), PatientID="8", BodyPartExamined="HAND")
+    films = [replace(it, marks=(), body_part="") for it in ResultsFolder(made.results).films()]
+    monkeypatch.setattr(ResultsFolder, "films", lambda _: films)
+    assert made.cells("patient") == [("42#1",), ("42#2",)]
 
 
 def test_split_ids_are_counted_and_no_birth_date_is_kept(made):
