@@ -113,7 +113,7 @@ def test_a_knee_that_is_cut_off_keeps_its_row_and_lends_the_other_no_side(grader
     for name, tags, side in (("17_R", {}, ""), ("tagged", {"Laterality": "R"}, ""), ("both", {"Laterality": "B"}, "R")):
         (first, second) = outcomes(grader, save(dicom(cut, **tags), tmp_path / name))
         assert first in ((side, "second_knee"), ("R", "cut_off"))
-        assert second == ("L", "")
+        assert second == ("" if name == "tagged" else "L", "")  # in a mirror, the tag would be of this knee
     assert crops[0].stem.endswith("L")
     only_tagged = save(dicom(grey(crops[0]), ImageLaterality="B"), tmp_path / "crop")
     assert outcomes(grader, only_tagged) == [("R", "second_knee"), ("L", "")]
@@ -181,7 +181,8 @@ def test_the_locator_keeps_its_measured_rates(grader, data):
 def test_a_covered_knee_keeps_its_row(grader, pair, tmp_path):
     covered = pair.copy()
     box_of(graded(grader, pair, tmp_path)[0]).part(-0.2, -0.05, 1.2, 1.05).of(covered)[:] = 0
-    assert outcomes(grader, save(dicom(covered, Laterality="R"), tmp_path / "film")) == [("", "second_knee"), ("L", "")]
+    assert outcomes(grader, save(dicom(covered, Laterality="R"), tmp_path / "film")) == [("", "second_knee"), ("", "")]
+    assert outcomes(grader, save(dicom(covered, Laterality="L"), tmp_path / "film")) == [("", "second_knee"), ("L", "")]
 
 
 def test_a_joint_without_its_femur_is_cut_off(grader, tmp_path):
