@@ -206,6 +206,8 @@ def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool) -
     unused = [place for place, name in enumerate(header) if place not in used and name.strip()]
     if of_films and "side" not in named and roles.keys().isdisjoint(("side", "grade_right", "grade_left")):
         _refuse_unnamed_sides(path, header, unused, list(body.values()))
+    if "file" in roles and "patient" not in roles and "patient" not in named:
+        _refuse_shared_ids(path, header, roles["file"][0], unused, list(body.values()))
     rows = [
         row
         for number, cells in body.items()
@@ -224,6 +226,17 @@ def _refuse_unnamed_sides(path: Path, header: list[str], places: list[int], body
             raise UserError(
                 f"{path}: the column {header[place]!r} holds sides; if they are those of the graded knees, add "
                 f"--column side={shlex.quote(header[place])}, and if not, --column side="
+            )
+
+
+def _refuse_shared_ids(path: Path, header: list[str], file: int, places: list[int], body: Lines) -> None:
+    """An id that several files share is no row's number. If it is a patient's, they must stay in one split."""
+    for place in set(places_of_header(header, "id")).intersection(places):
+        pairs = {(line[place], line[file]) for line in body if line[place]}
+        if len(dict(pairs)) < len(pairs):
+            raise UserError(
+                f"{path}: several files share a value of {header[place]!r}; if it is the patient, add "
+                f"--column patient={shlex.quote(header[place])}, and if not, --column patient="
             )
 
 

@@ -57,6 +57,7 @@ def test_a_column_that_only_mentions_grades_is_no_reader(read, other):
         ("file,Index side,KL | a,2,3", "--column side=", ["side=Index side"], [("L", {TABLE_READER: "3"})]),
         ("file,hand,KL | a,L,3 | b,n/a,", "--column side=", ["side="], [("", {TABLE_READER: "3"}), ("", {})]),
         ("file,knee,KL | a,17,3", "--column side=", ["side="], [("", {TABLE_READER: "3"})]),
+        ("file,ID,KL | a,7,3 | b,7,", "--column patient=ID", ["patient=ID"], [("", {TABLE_READER: "3"}), ("", {})]),
         ("Fall,KL | 7,3", "--column ROLE=HEADER", ["patient=Fall"], [("", {TABLE_READER: "3"})]),
     ],
 )
