@@ -69,8 +69,8 @@ def random_sample(study: Study, visits: Sequence[KneeVisit], random_labels: bool
             population += own
         else:
             too_few |= sampled
-    read = sum(it.is_first and bool(grades_that_count(found.verdicts)) for it, found in knees.items())
-    return RandomSample(knees or too_few, population if read >= FEWEST_READINGS else [], table)
+    graded = sum(it.is_first and bool(grades_that_count(found.verdicts)) for it, found in knees.items())
+    return RandomSample(knees or too_few, population if graded >= FEWEST_READINGS else [], table)
 
 
 def _are_all_read(visits: Sequence[KneeVisit]) -> bool:
