@@ -213,6 +213,8 @@ def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool) -
         for number, cells in body.items()
         for row in _rows(f"{path}, row {number}", number, cells, header, roles, of_films)
     ]
+    if "consensus" in roles and "consensus" not in named:
+        _refuse_a_flag(header[roles["consensus"][0]], rows)
     headers = {role: [header[place].strip() for place in places] for role, places in roles.items()}
     return LabelTable(_with_dates(rows, headers), path.parent, headers, [header[it].strip() for it in unused], named)
 
@@ -240,6 +242,19 @@ def _refuse_shared_ids(path: Path, header: list[str], file: int, places: list[in
             )
 
 
+def _refuse_a_flag(header: str, rows: Sequence[LabelRow]) -> None:
+    """A column of 0 and 1 that goes below all of a knee's readers may only say whether it was adjudicated."""
+    agreed = [row for row in rows if "consensus" in row.verdicts]
+    if all(row.verdicts["consensus"] in ("0", "1") for row in agreed):
+        for row in agreed:
+            others = [it for reader, it in row.verdicts.items() if reader != "consensus"]
+            if others and row.verdicts["consensus"] < min(others):
+                raise UserError(
+                    f"{row.where}: {header!r} may be the agreed grade or only a flag; add "
+                    f"--column consensus={shlex.quote(header)} if it is the grade, and --column consensus= if not"
+                )
+
+
 def _rows(
     where: str, number: int, cells: list[str], header: list[str], roles: Roles, of_films: bool
 ) -> Iterator[LabelRow]:
@@ -253,7 +268,7 @@ def _rows(
     texts |= {role: "" for role in ("date", "visit", "accession") if _NO_VALUE.fullmatch(texts[role])}
     side = next((side for side, words in _SIDES.items() if re.fullmatch(words, cell("side"), re.I)), "")
     if of_films and cell("side") and not side:  # training does not need the side
-        raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L, or name the column with --column side=")
+        raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L; if it is no side, add --column side=")
     reader, graded = cell("reader") or TABLE_READER, roles.get("grade", [])
     for own_side, role in (("R", "grade_right"), ("L", "grade_left")):
         if role in roles:

@@ -55,6 +55,8 @@ def counts_of(study: Study, visits: Sequence[KneeVisit], sample: RandomSample, n
         "own_patients": sum(source == OWN_PATIENT for source in patients.values()),
         "pseudonyms": sum(source == "pseudonym" for source in patients.values()),
         "split_ids": _split_ids(study.films),
+        "joined_ids": _joined_ids(study.films),
+        "replaced_but_graded": sum(it.verdict == "replaced" and it.knee.is_graded for it in knees),
         "without_side": sum(not it.knee.side and it.grade is not None for it in knees),
         "doubtful_sides": sum(it.knee.record.side_source == SideSource.IN_DOUBT for it in knees),
         "side_conflicts": sum(it.knee.record.side_conflict for it in knees),
@@ -88,6 +90,12 @@ def films_left_out(study: Study, visits: Sequence[KneeVisit]) -> dict[StudyFilm,
 def _is_by_median(visit: KneeVisit) -> bool:
     differ = len({it for it in visit.verdicts.values() if it.isdigit()}) > 1
     return differ and visit.reader_grade is not None and not any(map(is_adjudicator, visit.verdicts))
+
+
+def _joined_ids(films: Sequence[StudyFilm]) -> int:
+    """How many Patient IDs a table has given to one patient together with another."""
+    stated = {(film.patient, film.tags.patient) for film in films if film.tags.patient}
+    return sum(count for count in Counter(patient for patient, _ in stated).values() if count > 1)
 
 
 def _split_ids(films: Sequence[StudyFilm]) -> int:

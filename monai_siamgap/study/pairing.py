@@ -58,7 +58,8 @@ def _with_table_side(knee: StudyKnee) -> StudyKnee:
 def _knees_of(row: LabelRow, knees: list[StudyKnee]) -> tuple[list[StudyKnee], str]:
     """Of the knees on the films that a row may be of, those that it grades; and what to say if there are none."""
     if not knees:
-        return [], "no film has this row's file, or its patient and visit; or several files have its name"
+        return [], "no film has its file, or its patient at its date or visit; or several files have its name"
+    knees = [it for it in knees if it.exclusion != "other_parts"]
     knees = [it for it in knees if not row.side or _stated_side(it) in ("", row.side)]
     knees = [it for it in knees if row.where in it.film.confirmed] or knees
     # A refused film counts too, since it may be all that is left of the visit that was graded.

@@ -122,6 +122,21 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             f"Ids that are several people's, by their issuer, sex, birth date or spelling: {counts['split_ids']:,}.",
         ),
         (
+            counts["joined_ids"],
+            f"Patient IDs that the label table joins with another as one patient: {counts['joined_ids']:,}. "
+            "If they are different people, mend its patient column.",
+        ),
+        (
+            counts["replaced_but_graded"],
+            f"Knee-visits that are called replaced, where the model saw no implant: {counts['replaced_but_graded']:,}. "
+            "Check that their films are not from before the operation.",
+        ),
+        (
+            "quadratic_kappa" in agreement and agreement["quadratic_kappa"]["value"] <= 0,
+            "The readers and the model agree no better than chance. If the grades are from a table, check its columns "
+            "and its sides: 1 means right, and 2 left.",
+        ),
+        (
             counts["side_conflicts"],
             f"Knee-visits whose fibula contradicts the side that is given for them: {counts['side_conflicts']:,}.",
         ),

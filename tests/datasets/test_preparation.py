@@ -41,7 +41,7 @@ def test_oai_films_and_table_become_a_dataset(whole_film, tmp_path):
     left_out = [(row["what"][-12:], row["why"]) for row in read_rows(tmp_path / "data/unmatched.csv")]
     assert left_out == [
         ("0.txt, row 6", "no grade"),
-        ("0.txt, row 5", "no film has this row's file, or its patient and visit; or several files have its name"),
+        ("0.txt, row 5", "no film has its file, or its patient at its date or visit; or several files have its name"),
         ("01234567/001", "no graded row fits this film"),
     ]
 

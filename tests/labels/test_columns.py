@@ -53,6 +53,12 @@ def test_a_column_that_only_mentions_grades_is_no_reader(read, other):
             ["consensus=consensus"],
             [("", {TABLE_READER: "3", "consensus": "1"})],
         ),
+        (
+            "file,rater A,rater B,Adjudicated | a,3,3,0",
+            "only a flag",
+            ["consensus="],
+            [("", {"rater A": "3", "rater B": "3"})],
+        ),
         ("file,KL,KL left | a,3,1", "do not go together", ["grade=KL"], [("", {TABLE_READER: "3"})]),
         ("file,Index side,KL | a,2,3", "--column side=", ["side=Index side"], [("L", {TABLE_READER: "3"})]),
         ("file,hand,KL | a,L,3 | b,n/a,", "--column side=", ["side="], [("", {TABLE_READER: "3"}), ("", {})]),

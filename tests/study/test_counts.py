@@ -108,3 +108,19 @@ def test_the_page_says_that_results_are_unfinished(made):
     (made.results / FINISHED).unlink()
     assert "unfinished" in summarize(made.results, made.root / "out")["cautions"][0]
     assert (made.root / "out/summary.html").read_text().count("unfinished") == 2
+
+
+def test_a_hand_does_not_keep_a_label_from_its_knee(made):
+    made.add("knee", knee("R", 1), PatientID="1", StudyDate="20200101")
+    made.add("hand", refused("no_knee", "R"), PatientID="1", StudyDate="20210101", BodyPartExamined="HAND")
+    assert made.cells("reader_grade", labels="patient,side,KL\n1,R,2") == [(2,)]
+
+
+def test_a_table_that_contradicts_the_films_draws_cautions(made):
+    for number in range(13):
+        made.add(f"f{number}", knee("R", 4 * (number % 2)), PatientID=f"P{number}", StudyDate=f"{2000 + number}0101")
+    rows = [f"f{number},P{max(number, 1)},{4 - 4 * (number % 2)}" for number in range(12)]
+    table = made.labels("\n".join(["file,patient,KL", *rows, "f12,P12,TKA"]))
+    summary = summarize(made.results, made.root / "out", table)
+    assert (summary["counts"]["joined_ids"], summary["counts"]["replaced_but_graded"]) == (2, 1)
+    assert all(it in " ".join(summary["cautions"]) for it in ("joins", "no implant", "no better than chance"))
