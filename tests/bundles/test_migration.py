@@ -223,7 +223,7 @@ def test_results_of_0_2_continue_with_their_bundle_and_with_its_converted_copy(n
         results = shutil.copytree(stored, tmp_path / str(index))
         for grader in order:
             first, added = read_rows(predict(films, results, grader, report=False).table)
-            assert (first, added["status"]) == (before, "graded")
+            assert (first, added["status"]) == (before | {"side_conflict": "0"}, "graded")
     other = written_0_2 / ("calibrated" if name == "finished" else "finished")
     with pytest.raises(UserError, match="differ in model"):
         predict(films, shutil.copytree(stored, tmp_path / "other"), other, report=False)
