@@ -14,7 +14,7 @@ from monai_siamgap import Bundle, Grader
 from monai_siamgap.files import write_csv
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.prediction.recording import request_of
-from monai_siamgap.radiographs.film_tags import pseudonym
+from monai_siamgap.radiographs.film_tags import FilmTags, pseudonym
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import SideSource
 from monai_siamgap.results.folder import ResultsFolder
@@ -81,6 +81,8 @@ def write_synthetic(folder: Path, knees: int, grader: Grader, example: Path) -> 
             digest=f"{number:064x}",
             stamp=stamp_of(path),
             patient=pseudonym(patient, request.inputs),
+            marks=FilmTags(patient_id=patient).marks(request.inputs),
+            pixels=f"{number:016x}",
             date=date,
         )
         films.append(film)
