@@ -1,11 +1,19 @@
 """The record of one file."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from monai_siamgap.records.knees import KneeRecord
 
 BodyPart = Literal["knee", "other", ""]
+
+
+class ReportId(NamedTuple):
+    """The UIDs of a Structured Report."""
+
+    study: str
+    series: str
+    instance: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
