@@ -37,7 +37,7 @@ def test_results_are_valid_and_keep_the_patient(grader, crops, tmp_path, tags):
 def test_a_refusal_report_is_valid_and_says_why(grader, tmp_path, tags):
     source = dicom(np.random.default_rng(0).integers(0, 255, (128, 128), np.uint8), **tags)
     (result,) = grader.read(save(source, tmp_path / "film"))
-    assert write_refusal_report(result, source, "1", tmp_path, "refused") == []
+    assert write_refusal_report(result, source, "1", tmp_path, "refused").unwritten == ()
     assert dicom_errors(tmp_path / "refused-sr.dcm") == []
     texts = [it.value for it in pydicom.dcmread(tmp_path / "refused-sr.dcm").iterall() if it.keyword == "TextValue"]
     assert any(text.startswith(f"Refused: {result.findings[0].reason}.") for text in texts)

@@ -2,13 +2,14 @@
 
 import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
+from pydicom.uid import ComprehensiveSRStorage, SecondaryCaptureImageStorage, generate_uid
 
 from monai_siamgap import __version__
 from monai_siamgap.anatomy import FilmResult
@@ -21,6 +22,7 @@ from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.radiographs.dicom import PRODUCT
 from monai_siamgap.radiographs.radiograph import MIN_SIDE
 from monai_siamgap.radiographs.tags import silence_pydicom
+from monai_siamgap.records.films import ReportId
 from monai_siamgap.records.measurements import SCHEME
 from monai_siamgap.results.identity import content_of
 
@@ -43,50 +45,67 @@ _REFERENCED_CLASS = Tag("ReferencedSOPClassUID")
 _TITLES = {"sr": "Structured Report", "sc": "Secondary Capture"}
 
 
-def write_dicom_results(result: FilmResult, model: str, folder: Path, name: str) -> list[str]:
+class Written(NamedTuple):
+    """What came of writing a film's results.
+
+    Attributes:
+        report: the Structured Report's UIDs, if there is one.
+        unwritten: for what could not be made, the reason. It quotes no tag's value.
+    """
+
+    report: ReportId | None = None
+    unwritten: tuple[str, ...] = ()
+
+
+def write_dicom_results(
+    result: FilmResult, model: str, folder: Path, name: str, replaces: Sequence[ReportId] = ()
+) -> Written:
     """Write ``NAME-sr.dcm`` and ``NAME-sc.dcm``, if the film is DICOM and has a graded knee.
 
-    Returns:
-        For what could not be made, the reason. It quotes no tag's value.
+    The Structured Report names those that it ``replaces``, which may be in another patient's study.
 
     Raises:
         OSError: if the disk fails, which is no fault of this film's.
     """
     film = result.film
     if film is None or film.header is None or not result.has_grade:
-        return []
+        return Written()
     builders = {
-        "sr": lambda tags: _report(result, tags, model),
-        "sc": lambda tags: _capture(result, film, tags, model),
+        "sr": lambda tags: _report(result, tags, model, replaces),
+        "sc": lambda tags: _capture(result, film, tags, model, replaces),
     }
     return _write(builders, film.header, folder, name)
 
 
-def write_refusal_report(result: FilmResult, header: Dataset, model: str, folder: Path, name: str) -> list[str]:
+def write_refusal_report(
+    result: FilmResult, header: Dataset, model: str, folder: Path, name: str, replaces: Sequence[ReportId] = ()
+) -> Written:
     """Write ``NAME-sr.dcm`` alone, which says why a DICOM file has no grade. Its pixels need not be readable.
 
-    It returns and raises what :func:`write_dicom_results` does.
+    It takes and raises what :func:`write_dicom_results` does.
     """
-    return _write({"sr": lambda tags: _report(result, tags, model)}, header, folder, name)
+    return _write({"sr": lambda tags: _report(result, tags, model, replaces)}, header, folder, name)
 
 
-def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> list[str]:
+def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> Written:
     with silence_pydicom():
         tags = sanitize_tags(header)
     if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
-        return [f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs"]
+        return Written(None, (f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs",))
 
-    def write(kind: str) -> str:
+    def write(kind: str) -> Written:
         try:
             with silence_pydicom():
-                content = _encoded(builders[kind](tags), tags)
+                content = _encoded(built := builders[kind](tags), tags)
         except Exception as error:  # one film must not end the run
-            return f"no {_TITLES[kind]}, since it could not be built ({type(error).__name__}); check its tags"
+            why = f"no {_TITLES[kind]}, since it could not be built ({type(error).__name__}); check its tags"
+            return Written(None, (why,))
         with atomic(folder / f"{name}-{kind}.dcm") as partial:
             partial.write_bytes(content)
-        return ""
+        return Written(ReportId(*(str(built[uid].value) for uid in SOURCE_UIDS[:3])))
 
-    return list(filter(None, in_order(write, builders)))
+    written = list(in_order(write, builders))
+    return Written(written[0].report, tuple(why for it in written for why in it.unwritten))
 
 
 def _encoded(built: Dataset, tags: Dataset) -> bytes:
@@ -108,7 +127,9 @@ def _evidence(tags: Dataset) -> Dataset:
     return source
 
 
-def _common(result: FilmResult, source: Dataset, model: str, kind: str, number: int) -> dict:
+def _common(
+    result: FilmResult, source: Dataset, model: str, replaces: Sequence[ReportId], kind: str, number: int
+) -> dict:
     """The same film, sides, model and measurements give the same UIDs, so that a PACS does not store a result twice."""
     # Careless anonymisers give many films one UID. Some rows tell them apart.
     rows = result.film.pixels[:: len(result.film.pixels) // MIN_SIDE] if result.film else None
@@ -116,6 +137,7 @@ def _common(result: FilmResult, source: Dataset, model: str, kind: str, number: 
     sides = ",".join(finding.side for finding in result.findings)  # a new file name can change them
     versions = ",".join(f"{info.name} {info.version}" for info in result.measurements)
     seed = [PRODUCT, __version__, model, versions, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
+    seed += [str(source), str(list(replaces))]
     return {
         "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series"]),
         "sop_instance_uid": generate_uid(entropy_srcs=seed),
@@ -129,7 +151,7 @@ def _common(result: FilmResult, source: Dataset, model: str, kind: str, number: 
     }
 
 
-def _report(result: FilmResult, source: Dataset, model: str) -> Dataset:
+def _report(result: FilmResult, source: Dataset, model: str, replaces: Sequence[ReportId]) -> Dataset:
     image = _KNOWN_CLASS, source.SOPInstanceUID
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
@@ -137,17 +159,29 @@ def _report(result: FilmResult, source: Dataset, model: str) -> Dataset:
         content=empty_report(image),
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(result, source, model, "grades", 9001),
+        **_common(result, source, model, replaces, "grades", 9001),
     )
     # The constructor copies its content and searches it for references, which is slow; all groups have the same one.
     report.ContentSequence[-1].ContentSequence = [group[0] for group in measurement_groups(result, image, model)]
     for element in report.iterall():
         if element.tag == _REFERENCED_CLASS:
             element.value = source.SOPClassUID
+    if replaces:
+        report.PredecessorDocumentsSequence = [_predecessor(it) for it in replaces]
     return report
 
 
-def _capture(result: FilmResult, film: Radiograph, source: Dataset, model: str) -> Dataset:
+def _predecessor(report: ReportId) -> Dataset:
+    study, series, instance = Dataset(), Dataset(), Dataset()
+    instance.ReferencedSOPClassUID, instance.ReferencedSOPInstanceUID = ComprehensiveSRStorage, report.instance
+    series.SeriesInstanceUID, series.ReferencedSOPSequence = report.series, [instance]
+    study.StudyInstanceUID, study.ReferencedSeriesSequence = report.study, [series]
+    return study
+
+
+def _capture(
+    result: FilmResult, film: Radiograph, source: Dataset, model: str, replaces: Sequence[ReportId]
+) -> Dataset:
     capture = hd.sc.SCImage(
         np.asarray(annotated_film(result, film, [NOTICE, f"{PRODUCT}, model {model}"])),
         "RGB",
@@ -155,7 +189,7 @@ def _capture(result: FilmResult, film: Radiograph, source: Dataset, model: str) 
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(result, source, model, "maps", 9002),
+        **_common(result, source, model, replaces, "maps", 9002),
     )
     orientation = film.orientation  # highdicom wants one even if nobody knows it
     capture.PatientOrientation = list(orientation) if orientation.downward == "F" else []
