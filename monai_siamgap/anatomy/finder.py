@@ -71,14 +71,14 @@ class LocateKneed(MapTransform):
 
     def read(self, file: File) -> FilmResult:
         """A file's radiograph, or the reason why it has none. No knee is looked for yet."""
-        try:
-            return FilmResult(Path(file), os.fspath(file), read_radiograph(file, cores()), [Finding()])
-        except Refusal as refusal:
-            return FilmResult(Path(file), os.fspath(file), None, [Finding().refused(refusal)])
+        return FilmResult.read(file, lambda path: read_radiograph(path, cores()))
 
-    def find(self, file: File, locate: bool = True) -> FilmResult:
-        """A file's knees, each with either its pixels or a reason. Without ``locate``, it is taken for a crop."""
-        result = self.read(file)
+    def find(self, file: File | FilmResult, locate: bool = True) -> FilmResult:
+        """A file's knees, each with either its pixels or a reason. Without ``locate``, it is taken for a crop.
+
+        The file may have been read already.
+        """
+        result = file if isinstance(file, FilmResult) else self.read(file)
         if (film := result.film) is None:
             return result
         with device_lock(self._device):

@@ -1,19 +1,22 @@
 """A film and its knees while their pixels are at hand."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from pydicom import Dataset
 
+from monai_siamgap.errors import Refusal
 from monai_siamgap.radiographs.film_tags import FilmTags, pseudonym
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.tags import header_if_any
+from monai_siamgap.radiographs.versions import version_hash
 from monai_siamgap.records.boxes import CROP_SIZE, Box
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
@@ -69,6 +72,7 @@ class FilmResult:
         film: its radiograph, upright, if it could be read.
         findings: its knees from image left to right; at least one.
         measurements: those that its graded knees have.
+        image: as in :class:`FilmRecord`.
     """
 
     path: Path
@@ -76,6 +80,16 @@ class FilmResult:
     film: Radiograph | None = field(repr=False)
     findings: list[Finding]
     measurements: tuple[MeasurementInfo, ...] = field(default=(), repr=False)
+    image: str = field(default="", repr=False)
+
+    @classmethod
+    def read(cls, file: str | os.PathLike[str], reader: Callable[[Path], Radiograph]) -> Self:
+        """A file's radiograph, or the reason why it has none. No knee is looked for yet."""
+        try:
+            film = reader(Path(file))
+        except Refusal as refusal:
+            return cls(Path(file), os.fspath(file), None, [Finding().refused(refusal)])
+        return cls(Path(file), os.fspath(file), film, [Finding()], image=film.image)
 
     @cached_property
     def header(self) -> Dataset | None:
@@ -87,10 +101,24 @@ class FilmResult:
         """What that says."""
         return self.film.tags if self.film else FilmTags.of(self.header)
 
+    @cached_property
+    def version(self) -> str:
+        """As in :class:`FilmRecord`; empty without an :attr:`image`."""
+        if not self.image or self.header is None:
+            return ""
+        film = self.film
+        effect = (film.digest, film.aspect, film.spacing) if film else self.findings[0].reason_code
+        return version_hash(self.header, astuple(self.tags), effect)
+
     @property
     def has_grade(self) -> bool:
         """Whether any knee was graded."""
         return any(knee.grade is not None for knee in self.findings)
+
+    @property
+    def shows_a_knee(self) -> bool:
+        """Whether the locator or the tags say so."""
+        return any(knee.box for knee in self.findings) or self.tags.body_part == "knee"
 
     def record(self, salt: Sequence[str] = ()) -> FilmRecord:
         """What is known of the file without a results folder. The ``salt`` goes into the hashes of its patient."""
@@ -106,6 +134,8 @@ class FilmResult:
             pixels=film.digest if film else "",
             turns=film.turns if film else 0,
             is_crop=bool(film and [it.whole_box for it in self.findings if it.whole_box] == [film.frame]),
+            image=self.image,
+            version=self.version,
         )
 
     def rows(self) -> list[dict[str, Any]]:

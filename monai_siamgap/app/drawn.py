@@ -77,7 +77,7 @@ def drawn_item(source: ReviewItem, knee: KneeRecord, name: str = "", **more: str
 
 def name_for(item: ReviewItem, readings: Iterable[ReaderGrade]) -> str:
     """``drawn-N``: that of any reader's box around the same knee, so that readers can be compared, or a new one."""
-    drawn = {it.knee: box for it in readings if it.film == item.film.digest and (box := it.drawn_box)}
+    drawn = {it.knee: box for it in readings if it.film == item.film.read_as and (box := it.drawn_box)}
     own = Box(*map(float, item.box_cell.split()))
     same = (name for name, box in drawn.items() if box.overlap(own) > _SAME_KNEE)
     unused = (name for number in itertools.count() if (name := f"drawn-{number}") not in drawn)

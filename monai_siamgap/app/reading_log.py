@@ -44,7 +44,7 @@ class ReadingLog:
 
     def key(self, item: ReviewItem) -> tuple[str, str]:
         """Its film and its knee, as ``readings.csv`` names them."""
-        return item.film.digest, self._box_names.get(item.id, item.name)
+        return item.film.read_as, self._box_names.get(item.id, item.name)
 
     def reading_of(self, item: ReviewItem) -> ReaderGrade | None:
         """The reading that counts. A box that was drawn again has lost its reading to the new one."""

@@ -139,7 +139,7 @@ class ReviewSession:
             self._records = self.results.films()
             items = items_of(self._records)
             self.missing = len({it.film.key for it in items if it.is_knee and not it.film.digest})
-            by_id = {knee_id(it.film.digest, it.name): it for it in items}
+            by_id = {knee_id(it.film.read_as, it.name): it for it in items}
             self._listed = [by_id[it] for it in self._drawn if it in by_id] if self.sample else items
             self._numbers = {it.id: number for number, it in enumerate(self._listed, 1) if self.sample}
             self._items, self._stamp = {it.id: it for it in self._listed}, stamp
@@ -147,7 +147,7 @@ class ReviewSession:
 
     def _boxes_read(self) -> Iterator[ReviewItem]:
         """The items of the boxes that the reader has drawn and read."""
-        refused = {it.film.digest: it for it in self._listed if it.knee.reason and not self._is_blind(it)}
+        refused = {it.film.read_as: it for it in self._listed if it.knee.reason and not self._is_blind(it)}
         for reading in self._log.catch_up():
             if (box := reading.drawn_box) and (source := refused.get(reading.film)):
                 with suppress(UserError):  # its film is gone, and the refused row says so

@@ -20,7 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ae-title", metavar="AET", help=f"the service's own (default: {Settings.ae_title})")
     add("--keep-days", type=float, metavar="N", help=f"keep films this long, or inf (default: {Settings.keep_days})")
     add("--max-upload-mb", type=float, metavar="N", help=f"refuse larger files (default: {Settings.max_upload_mb})")
-    add("--film-timeout", type=float, metavar="SECONDS", help=f"the most for a film (default: {Settings.film_timeout})")
+    add(
+        "--film-timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"the most to decode one (default: {Settings.film_timeout})",
+    )
     add("--host", metavar="ADDRESS", help=f"any other than {Settings.host} needs --allow and a token")
     add("--allow", action="append", metavar="AET[@ADDRESS]", help="a DICOM caller to accept; repeat it for each")
     add("--token-file", type=Path, metavar="FILE", help=f"holds the HTTP token (default: ${TOKEN_VARIABLE})")

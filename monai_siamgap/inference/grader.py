@@ -60,7 +60,7 @@ class Grader:
 
     def __call__(self, file: File, explain: bool = False) -> list[Finding]:
         """One file's findings, from image left to right. With ``explain``, graded knees get a Grad-CAM map."""
-        return self._read([file], explain)[0].findings
+        return self.examine([file], explain)[0].findings
 
     def read(self, files: File | Iterable[File], explain: bool = False) -> Iterator[FilmResult]:
         """Each file's result, in order, from all cores. Only a few images for each core are in memory at a time.
@@ -68,7 +68,7 @@ class Grader:
         A bad file is refused. A fault of the machine's, such as a disk's error, is raised.
         """
         batches = in_batches([files] if isinstance(files, str | os.PathLike) else files)
-        for results in in_order(partial(self._read, explain=explain), batches):
+        for results in in_order(partial(self.examine, explain=explain), batches):
             yield from results
 
     def grade(self, findings: Sequence[Finding], explain: bool = False) -> list[Finding]:
@@ -94,7 +94,8 @@ class Grader:
             )
         return graded
 
-    def _read(self, files: Sequence[File], explain: bool) -> list[FilmResult]:
+    def examine(self, files: Sequence[File | FilmResult], explain: bool = False) -> list[FilmResult]:
+        """:meth:`read` for one batch, in this thread. The files may have been read already."""
         found = [self.pipeline.finder.find(file, self.locate) for file in files]
         graded = iter(self.grade([knee for it in found for knee in it.findings], explain))
         return [self._measured(it, islice(graded, len(it.findings))) for it in found]

@@ -7,7 +7,7 @@ every reader and under any file names, and a larger sample begins with a smaller
 import hashlib
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -30,6 +30,11 @@ class Draw:
 
     knees: Sequence[str]
     drawn: int
+
+    def renamed(self, films: Mapping[str, str]) -> "Draw":
+        """The same, where some films go by another digest."""
+        parts = (knee.partition(" ") for knee in self.knees)
+        return replace(self, knees=[knee_id(films.get(film, film), place) for film, _, place in parts])
 
 
 def knee_id(digest: str, knee: int | str) -> str:
@@ -89,7 +94,7 @@ def _repeated(films: Sequence[FilmRecord], sampled: Collection[str]) -> list[Dra
     if not sampled:
         return []
     shown = (
-        knee_id(it.digest, at) for it in films for at, knee in enumerate(it.knees) if it.digest and can_be_shown(knee)
+        knee_id(it.read_as, at) for it in films for at, knee in enumerate(it.knees) if it.digest and can_be_shown(knee)
     )
     knees = list(dict.fromkeys(shown))
     lots, is_free = list(map(_lot, knees)), [True] * len(knees)

@@ -29,7 +29,7 @@ class ReaderGrade:
 
     Attributes:
         reader: the reader's name.
-        film: the SHA-256 of the film's file, so that a reading outlives a rename.
+        film: the SHA-256 of the film's file, or of its first version: :attr:`FilmRecord.read_as`.
         knee: the index of its row among the film's, from 0; or ``drawn-N`` for a box that a reader drew.
         verdict: one of ``VERDICTS``; empty takes the reader's earlier one back.
         side: ``R`` or ``L`` if the reader set it.

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +26,7 @@ from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.identity import content_of, key_of
 
 logger = logging.getLogger(__name__)
+Outcomes = list[FilmRecord | Exception]
 
 
 def predict(
@@ -72,10 +73,12 @@ def predict(
     request = request_of(given, grader, report=report, dicom=dicom, features=features, shard=(shard[0], shard[1]))
     with ResultsFolder.writing(Path(output).expanduser(), request) as results:
         warn_of_films_in(results.path, files.values())
-        done = {film.key for film in results.follow(files, passed_over)}
+        kept, dropped = results.follow(files, passed_over)
+        done, earlier = {film.key for film in kept}, {film.image: film for film in dropped if film.image}
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
         images = {key: file for key, file in mine if file not in passed_over}
-        _grade_all(grader, results, [file for key, file in images.items() if key not in done], len(images))
+        waiting = [file for key, file in images.items() if key not in done]
+        _grade_all(partial(_grade, grader, results, earlier), results, waiting, len(images))
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
@@ -110,11 +113,11 @@ def merge(shards: Sequence[File], output: File) -> Summary:
         return finish(results, parts.cohort, parts.not_images)
 
 
-def _grade_all(grader: Grader, results: ResultsFolder, waiting: list[str], total: int) -> None:
+def _grade_all(grade: Callable[[list[File]], Outcomes], results: ResultsFolder, waiting: list[str], total: int) -> None:
     """A file that meets a fault gets no row, so the next run tries it again. The other files go on."""
     faults: list[Exception] = []
     # No worker may write once the folder is unlocked.
-    with closing(in_order(partial(_grade, grader, results), in_batches(waiting))) as batches:
+    with closing(in_order(grade, in_batches(waiting))) as batches:
         outcomes = chain.from_iterable(batches)
         for outcome in tqdm(outcomes, "Grading", total, initial=total - len(waiting), unit="file", disable=None):
             if isinstance(outcome, FilmRecord):
@@ -126,8 +129,11 @@ def _grade_all(grader: Grader, results: ResultsFolder, waiting: list[str], total
         raise faults[0]
 
 
-def _grade(grader: Grader, results: ResultsFolder, files: list[File]) -> list[FilmRecord | Exception]:
-    """Files are hashed just before they are read: if one changes in between, the next run grades it again."""
+def _grade(grader: Grader, results: ResultsFolder, earlier: Mapping[str, FilmRecord], files: list[File]) -> Outcomes:
+    """A file takes the place of the ``earlier`` record of its image, as when its tags were corrected.
+
+    Files are hashed just before they are read: if one changes in between, the next run grades it again.
+    """
     contents = list(map(content_of, files))
     try:
         graded = list(grader.read(files, explain=results.request.report or results.request.dicom))
@@ -135,10 +141,11 @@ def _grade(grader: Grader, results: ResultsFolder, files: list[File]) -> list[Fi
         raise
     except Exception as error:
         if len(files) > 1:  # only the file that meets the fault should wait
-            return [outcome for file in files for outcome in _grade(grader, results, [file])]
+            return [outcome for file in files for outcome in _grade(grader, results, earlier, [file])]
         cause = f": {error}" if is_machine_fault(error) else ""  # any other text could name the patient
         logger.error("%s has no row yet, since work on it failed with %s%s", files[0], type(error).__name__, cause)
         return [error]
     return [
-        write_attachments(it, key_of(it.path), content, results) for it, content in zip(graded, contents, strict=True)
+        write_attachments(it, key_of(it.path), content, results, earlier.get(it.image))
+        for it, content in zip(graded, contents, strict=True)
     ]

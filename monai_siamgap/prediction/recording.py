@@ -23,23 +23,38 @@ def request_of(inputs: Sequence[str], grader: Grader, **options: Any) -> Request
     )
 
 
-def write_attachments(result: FilmResult, key: str, content: Content, results: ResultsFolder) -> FilmRecord:
-    """Write a file's pictures, features and DICOM results under its ``key``, and give its record."""
+def write_attachments(
+    result: FilmResult, key: str, content: Content, results: ResultsFolder, earlier: FilmRecord | None = None
+) -> FilmRecord:
+    """Write a file's pictures, features and DICOM results under its ``key``, and give its record.
+
+    It takes the place of an ``earlier`` record of the same image, if there is one.
+    """
     request, film = results.request, result.film
-    size, unwritten = None, []
+    record = replace(result.record(request.inputs), key=key, digest=content.digest, stamp=content.stamp)
+    record = record.after(earlier) if earlier else record
     if request.report and film:
         try:
             save_pictures(result, results.path, key)
-            size = film.pixels.shape[1], film.pixels.shape[0]
+            record = replace(record, size=(film.pixels.shape[1], film.pixels.shape[0]))
         except Exception as error:  # one film must not end the run; the error's text could name the patient
             if is_machine_fault(error):
                 raise
-            unwritten.append(f"no pictures, since they could not be drawn ({type(error).__name__})")
+            record = replace(
+                record, unwritten=(f"no pictures, since they could not be drawn ({type(error).__name__})",)
+            )
     if request.features:
         save_features([it.features.numpy() for it in result.findings if it.features is not None], results.path, key)
-    if request.dicom:
-        from monai_siamgap.outputs.dicom.writing import write_dicom_results
+    return with_dicom_results(result, record, results) if request.dicom else record
 
-        unwritten += write_dicom_results(result, request.model.version, results.path / DICOM, key)
-    record = result.record(request.inputs)
-    return replace(record, key=key, digest=content.digest, stamp=content.stamp, size=size, unwritten=tuple(unwritten))
+
+def with_dicom_results(result: FilmResult, record: FilmRecord, results: ResultsFolder) -> FilmRecord:
+    """Write a record's DICOM results. A PACS is also told why a film has no grade, if it is known to show a knee."""
+    from monai_siamgap.outputs.dicom.writing import write_dicom_results, write_refusal_report
+
+    place = results.request.model.version, results.path / DICOM, record.key, record.replaced_reports
+    if results.request.served and result.header is not None and result.shows_a_knee and not result.has_grade:
+        report, unwritten = write_refusal_report(result, result.header, *place)
+    else:
+        report, unwritten = write_dicom_results(result, *place)
+    return replace(record, report=report, unwritten=tuple(dict.fromkeys((*record.unwritten, *unwritten))))

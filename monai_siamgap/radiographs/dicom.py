@@ -1,20 +1,28 @@
 """A DICOM file to an upright radiograph."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pydicom
 from pydicom import Dataset
 
 from monai_siamgap.errors import ReasonCode, Refusal
-from monai_siamgap.radiographs.damage import BoundedFile, decoding
 from monai_siamgap.radiographs.decoding import stored_values
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.radiographs.greyscale import to_presentation
 from monai_siamgap.radiographs.orientation import require_frontal
 from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size
 from monai_siamgap.radiographs.shutters import hidden_pixels
-from monai_siamgap.radiographs.tags import number, numbers, pixel_spacing, read_header, spacing_source, text
+from monai_siamgap.radiographs.tags import (
+    number,
+    numbers,
+    pixel_spacing,
+    read_header,
+    silence_pydicom,
+    spacing_source,
+    text,
+)
+from monai_siamgap.radiographs.versions import image_hash, read_dataset
 from monai_siamgap.records.boxes import Box
 
 PRODUCT = "monai-siamgap"
@@ -31,9 +39,9 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
     _check_tags(header)
     if (tags := FilmTags.of(header)).is_child:
         raise Refusal(ReasonCode.CHILD, _CHILD)
-    with BoundedFile(path) as stream, decoding():
-        dataset = pydicom.dcmread(stream, force=True)
+    dataset = read_dataset(path)
     stored = stored_values(dataset, threads)
+    image = image_hash(header, stored)
     pixels, exposed = to_presentation(stored, dataset), None
     if (hidden := hidden_pixels(stored, dataset)) is not None:
         pixels[hidden] = pixels.min(where=~hidden, initial=np.inf)
@@ -45,8 +53,21 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
     aspect = shape[0] / shape[1] if len(shape) == 2 and min(shape) > 0 else 1.0
     spacing = Spacing.stated(size[1], spacing_source(header)) if size else None
     has_spacing = aspect != 1 or bool(size)
-    film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacing=spacing, tags=tags)
+    film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacing=spacing, tags=tags, image=image)
     return film.turned(tags.orientation.turns_to_upright)
+
+
+def refused_image_hash(path: Path, decodes: bool) -> str:
+    """The :func:`image_hash` of a film that was refused. Pixel data that is not decoded counts as it is encoded."""
+    with silence_pydicom(), suppress(Refusal):
+        dataset = read_dataset(path)
+        if decodes:
+            with suppress(Refusal):
+                _check_size(dataset)
+                return image_hash(dataset, stored_values(dataset))
+        encoded = dataset.get_item("PixelData")
+        return image_hash(dataset, encoded.value) if encoded and encoded.value else ""
+    return ""
 
 
 def _check_tags(header: Dataset) -> None:
@@ -58,4 +79,8 @@ def _check_tags(header: Dataset) -> None:
     if not number(header, "Rows"):
         raise Refusal(ReasonCode.DAMAGED, "the DICOM file holds no image, or is cut short; export the image again")
     require_frontal(header)
+    _check_size(header)
+
+
+def _check_size(header: Dataset) -> None:
     check_size([int(number(header, keyword, 1)) for keyword in ("Rows", "Columns", "NumberOfFrames")])

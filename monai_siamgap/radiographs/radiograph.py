@@ -74,6 +74,7 @@ class Radiograph:
         turns: the quarter turns anticlockwise that took the file's pixels to these.
         spacing: the size of its pixels, if the file gives it.
         tags: what the header says of the patient, the visit and the side.
+        image: the :func:`image_hash` of a DICOM file.
 
     Raises:
         Refusal: if the pixels cannot be a radiograph.
@@ -87,6 +88,7 @@ class Radiograph:
     turns: int = 0
     spacing: Spacing | None = None
     tags: FilmTags = field(default_factory=FilmTags)
+    image: str = ""
 
     def __post_init__(self) -> None:
         check_size(self.pixels.shape)
@@ -121,7 +123,7 @@ class Radiograph:
             spacing=self.spacing and self.spacing._replace(column_mm=self.spacing.column_mm * wider),
         )
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """A hash of some of the stored rows, which copies of an image share whatever their tags."""
         rows = np.rot90(self.pixels, -self.turns)[:: max(self.pixels.size // 2**20, 1)]

@@ -98,14 +98,25 @@ class ResultsFolder:
 
     def add(self, film: FilmRecord, sync: bool = False) -> None:
         """Record a finished file; with ``sync``, on disk. If that fails, the folder is as it was, and can go on."""
-        if not self.table.exists():  # somebody has moved it away
-            _append(self.table, self._missing_lines(read_films(self.journal)))
-        rows = table_lines([film], self.request.measurements, self._columns)
+        self._restore_table()
+        rows = self._lines(film)
         with ExitStack() as undo:
             for path, line in ((self.journal, film_line(film)), (self.table, rows)):
                 undo.callback(os.truncate, path, path.stat().st_size)
                 _append(path, line, sync)
             undo.pop_all()
+
+    def exchange(self, old: FilmRecord, new: FilmRecord) -> None:
+        """Put a record in the place of another, on disk, and delete what belonged to that one alone."""
+        self._restore_table()
+        mark, rows = f'"key":"{old.key}"'.encode(), self.table.read_bytes().replace(self._lines(old), self._lines(new))
+        with atomic(self.table) as table, atomic(self.journal) as journal, self.journal.open("rb") as lines:
+            table.write_bytes(rows)
+            journal.write_bytes(b"".join(film_line(new) if mark in line else line for line in lines))
+            self.table.unlink()  # a kill between the two renames would leave a table that looks edited
+        if new.key != old.key:
+            for path in attachments(self.path, old.key).get(old.key, ()):
+                path.unlink()
 
     def add_from(self, sources: Iterable[tuple[Self, FilmRecord]]) -> None:
         """Copy films of other folders, with their pictures, features and DICOM results."""
@@ -121,15 +132,18 @@ class ResultsFolder:
         """:meth:`films` without a look at any file, for copying."""
         return list(read_films(self.journal))
 
-    def follow(self, files: Mapping[str, str], passed_over: Collection[str] = ()) -> list[FilmRecord]:
-        """Start a run on the cohort's ``files``, by key. Keep and give the records that still hold."""
+    def follow(
+        self, files: Mapping[str, str], passed_over: Collection[str] = ()
+    ) -> tuple[list[FilmRecord], list[FilmRecord]]:
+        """Start a run on the cohort's ``files``, by key. Give the records that still hold, and those that it drops."""
         stored, seen = self.stored_films(), set(self.cohort())
         self.mark_unfinished()
         valid = still_valid(self._identified(stored, is_strict=True), files, seen)
         valid = [film for film in valid if files.get(film.key) not in passed_over]
         if valid != stored:
             self.keep_only(valid)
-        return valid
+        keys = {film.key for film in valid}
+        return valid, [film for film in stored if film.key not in keys]
 
     def keep_only(self, films: Sequence[FilmRecord]) -> None:
         """Make these the folder's records, and leave no trace of any other."""
@@ -178,6 +192,14 @@ class ResultsFolder:
             path.unlink()
         os.truncate(self.journal, self.journal.read_bytes().rfind(b"\n") + 1)
         _append(self.table, missing)
+
+    def _restore_table(self) -> None:
+        if not self.table.exists():  # somebody has moved it away
+            with atomic(self.table) as partial:
+                partial.write_bytes(self._missing_lines(read_films(self.journal)))
+
+    def _lines(self, film: FilmRecord) -> bytes:
+        return table_lines([film], self.request.measurements, self._columns)
 
     def _identified(self, films: Iterable[FilmRecord], is_strict: bool) -> list[FilmRecord]:
         return [migration.identify(film, self.path, self._format, is_strict) for film in films]

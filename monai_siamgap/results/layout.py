@@ -28,11 +28,14 @@ def results_folder_of(file: Path) -> Path | None:
     return folder if (folder / JOURNAL).is_file() else None
 
 
-def attachments(folder: Path) -> dict[str, list[Path]]:
-    """The pictures, features and DICOM results in a folder, by their film's key. Half-written ones have ``""``."""
+def attachments(folder: Path, key: str = "") -> dict[str, list[Path]]:
+    """The pictures, features and DICOM results in a folder, by their film's key; or those of one ``key``.
+
+    Half-written ones have the key ``""``.
+    """
     found = defaultdict(list)
     for name, pattern in _ATTACHMENTS.items():
-        for path in (folder / name).glob("*"):
+        for path in (folder / name).glob(f"{key}*"):
             if match := pattern.fullmatch(path.name):
                 found[match[1]].append(path)
             elif pattern.fullmatch(path.name.removeprefix(".").removesuffix(".partial")):

@@ -4,5 +4,6 @@
               ├→ inbox ─→ worker ─→ store ─→ outbox ─→ sender
     web ──────┘
 
-Each step puts its work on disk before the step before it lets go, so the process may end at any moment.
+Each step puts its work on disk before the step before it lets go, so the process may end at any moment. The inbox,
+the outbox and the index are tables of one SQLite database, beside plain files.
 """

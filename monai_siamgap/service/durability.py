@@ -21,10 +21,3 @@ def make_folder(folder: Path) -> Path:
         folder.mkdir(exist_ok=True)
         sync_folder(folder.parent)
     return folder
-
-
-def mark(path: Path) -> None:
-    """Create an empty file that outlasts a power failure."""
-    with path.open("ab") as stream:
-        os.fsync(stream.fileno())
-    sync_folder(path.parent)

@@ -1,59 +1,51 @@
 """The films that the service keeps, and the queue of those that wait for their results."""
 
-import os
 import threading
 import time
-from collections import Counter, OrderedDict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from itertools import islice, takewhile
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
-from monai_siamgap.files import atomic, children
+from monai_siamgap.files import atomic
 from monai_siamgap.records.films import FilmRecord
-from monai_siamgap.service.durability import make_folder, mark, sync_folder
-from monai_siamgap.service.naming import FILMS, film_key, film_name, film_path
+from monai_siamgap.service.database import Database
+from monai_siamgap.service.durability import make_folder, sync_folder
+from monai_siamgap.service.naming import FILMS, film_key, film_name, film_path, film_pattern
 
 _BATCH = 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 300
 _PROBE_BYTES = 2**20
 
 
-class QueuedFilm:
-    """A film's place in the queue: a file ``TIME-SOURCE-NAME`` without content.
+class QueuedFilm(NamedTuple):
+    """A row of the inbox.
 
     Attributes:
-        film: the film's path from the store.
-        key: that of its record.
+        id: its place in the queue.
+        name: of the film's file.
         is_upload: whether it came by HTTP, and not by C-STORE.
-        answer: gets the film's record, or the first error that keeps it waiting.
-        comes_alone: whether work on it, or on a batch that it was in, has failed.
-        fault: the kind of error that last kept it from being graded, if any.
-        due, pause: the monotonic time before which it is not tried again, and the seconds of its next wait.
+        attempts: how often work on it failed, or was cut short.
+        fault: what last kept it from being graded, if anything.
     """
 
-    def __init__(self, path: Path) -> None:
-        _, source, name = path.name.split("-", 2)
-        self.path, self.film, self.key, self.is_upload = path, film_path(name), film_key(name), source == "http"
-        self.answer: Future[FilmRecord] = Future()
-        self.comes_alone, self.fault, self.due, self.pause = False, "", 0.0, _FIRST_PAUSE
+    id: int
+    name: str
+    is_upload: bool
+    attempts: int
+    fault: str
 
     @property
-    def attempts(self) -> int:
-        """How often work on the film began and never ended. It is the file's length, which a full disk can change."""
-        return self.path.stat().st_size
+    def key(self) -> str:
+        """That of its record."""
+        return film_key(self.name)
 
-    def tell(self, outcome: FilmRecord | Exception) -> None:
-        """Answer whoever uploaded the film, unless that has been done."""
-        if self.answer.done():
-            return
-        if isinstance(outcome, Exception):
-            self.answer.set_exception(outcome)
-        else:
-            self.answer.set_result(outcome)
-
-    def count_attempts(self, change: int) -> None:
-        os.truncate(self.path, self.attempts + change)
+    @property
+    def film(self) -> Path:
+        """Its path from the store."""
+        return film_path(self.name)
 
 
 class Inbox:
@@ -61,90 +53,118 @@ class Inbox:
 
     Args:
         store: the results folder, which gets the films.
-        queue: a folder for the queue.
+        database: has the queue.
         keep_days: how long a film stays after it last arrived. One that waits is never deleted.
 
     Attributes:
         trouble: why the last film could not be written, until the disk works again.
     """
 
-    def __init__(self, store: Path, queue: Path, keep_days: float) -> None:
+    def __init__(self, store: Path, database: Database, keep_days: float) -> None:
         self.trouble = ""
-        self._store, self._folder, self._keep_seconds = store, make_folder(queue), keep_days * 86400
-        self._disk, self._changed = threading.RLock(), threading.Condition()
-        self._queues: dict[bool, OrderedDict[QueuedFilm, None]] = {True: OrderedDict(), False: OrderedDict()}
-        self._wanted: Counter[Path] = Counter()
-        for path in children(queue):
-            self._enqueue(QueuedFilm(path))
+        self._store, self._sql, self._keep_seconds = store, database, keep_days * 86400
+        self._disk, self._arrived = threading.RLock(), threading.Event()
+        self._answers: dict[int, Future[FilmRecord]] = {}
+        with suppress(OSError):  # whoever starts the service may have mended the fault
+            self._sql("UPDATE inbox SET due = 0 WHERE fault != ''")
 
     def __len__(self) -> int:
-        return sum(map(len, self._queues.values()))
+        return self._sql.value("SELECT count(*) FROM inbox")
 
-    def add(self, content: bytes, ending: str, is_upload: bool) -> QueuedFilm:
+    def add(self, content: bytes, ending: str, is_upload: bool) -> Future[FilmRecord]:
         """Queue a film. Once this returns, the film and its place in the queue are on disk.
 
+        Returns:
+            What gets the film's record, or the first error that keeps it waiting.
+
         Raises:
-            OSError: if they are not.
+            OSError: if they are not on disk.
         """
-        name = film_name(content, ending)
+        name, answer = film_name(content, ending), Future[FilmRecord]()
         with self._disk:
-            item = QueuedFilm(self._folder / f"{time.time_ns()}-{'http' if is_upload else 'dicom'}-{name}")
             try:
-                self._write(self._store / item.film, content)
-                mark(item.path)
+                self._write(self._store / film_path(name), content)
+                self._answers[self._enqueue(name, is_upload)] = answer
             except OSError as error:
                 self.trouble = error.strerror or type(error).__name__
-                item.path.unlink(missing_ok=True)
                 raise
             self.trouble = ""
-            self._enqueue(item)
-        return item
+        return answer
+
+    def add_again(self, name: str) -> None:
+        """Queue a film once more, if it is still kept."""
+        with self._disk:
+            if self.has(name) and not self._is_queued(name):
+                self._enqueue(name, is_upload=False)
+
+    def has(self, name: str) -> bool:
+        """Whether a film is still kept."""
+        return (self._store / film_path(name)).is_file()
 
     def first(self, timeout: float) -> list[QueuedFilm]:
         """The next few films, which stay until they are closed. Uploads come first, since somebody waits for them.
 
-        A film whose work was cut short or failed comes alone, so that it cannot take others with it again.
+        A film whose work failed or was cut short comes alone and last, so that it cannot take others with it.
         """
-        with self._changed:
-            queued = self._changed.wait_for(lambda: self._due(is_upload=True) or self._due(is_upload=False), timeout)
-        return list(takewhile(lambda it: not (it.attempts or it.comes_alone), queued)) or queued[:1]
+        self._arrived.clear()
+        if not (due := self._due()) and self._arrived.wait(timeout):
+            due = self._due()
+        return list(takewhile(lambda it: not it.attempts and it.is_upload == due[0].is_upload, due)) or due[:1]
 
-    def postpone(self, item: QueuedFilm, fault: str) -> None:
-        """Put a film behind the others, and leave it for a pause that doubles each time."""
-        with self._changed:
-            item.comes_alone, item.fault = True, fault
-            item.due, item.pause = time.monotonic() + item.pause, min(2 * item.pause, _LONGEST_PAUSE)
-            self._queues[item.is_upload].move_to_end(item)
+    @contextmanager
+    def working_on(self, films: Sequence[QueuedFilm]) -> Iterator[None]:
+        """Count an attempt beforehand, so that a film which ends the process waits longer after each start."""
+        with self._sql.transaction():
+            for it in films:
+                self._sql("UPDATE inbox SET attempts = attempts + 1, due = ? WHERE id = ?", _next_try(it, 1), it.id)
+        try:
+            yield
+        finally:
+            with suppress(OSError), self._sql.transaction():
+                for it in films:
+                    self._sql("UPDATE inbox SET attempts = ?, due = 0 WHERE id = ? AND fault = ''", it.attempts, it.id)
 
-    def fault(self) -> str:
-        """The kind of error for which a film waits, if one does."""
-        with self._changed:
-            return next((it.fault for queue in self._queues.values() for it in queue if it.fault), "")
+    def postpone(self, film: QueuedFilm, fault: str) -> None:
+        """Leave a film for a pause that doubles each time."""
+        self._sql("UPDATE inbox SET fault = ?, due = ? WHERE id = ?", fault, _next_try(film), film.id)
 
-    def interrupted(self) -> list[QueuedFilm]:
-        """The films whose work was cut short."""
-        with self._changed:
-            return [item for queue in self._queues.values() for item in queue if item.attempts]
+    def faults(self) -> list[tuple[str, int]]:
+        """Each cause for which films wait, and their number."""
+        rows = self._sql("SELECT fault, count(*) FROM inbox WHERE fault != '' OR attempts > 2 GROUP BY fault")
+        return [(fault or "repeated ends of the service", count) for fault, count in rows]
 
-    def close(self, item: QueuedFilm, keep_film: bool) -> None:
+    def tell(self, film: QueuedFilm, outcome: FilmRecord | Exception) -> None:
+        """Answer whoever added a film, unless that has been done."""
+        with self._disk:
+            answer = self._answers.pop(film.id, None)
+        if answer and isinstance(outcome, Exception):
+            answer.set_exception(outcome)
+        elif answer and isinstance(outcome, FilmRecord):
+            answer.set_result(outcome)
+
+    def close(self, film: QueuedFilm, keep: bool) -> None:
         """Take a film out of the queue, once its results are on disk."""
         with self._disk:
-            item.path.unlink()
-            with self._changed:
-                del self._queues[item.is_upload][item]
-            self._wanted[item.film] -= 1
-            if not self._wanted[item.film]:
-                del self._wanted[item.film]
-                if not (keep_film and self._keep_seconds):
-                    (self._store / item.film).unlink(missing_ok=True)
+            self._sql("DELETE FROM inbox WHERE id = ?", film.id)
+            if not (keep and self._keep_seconds):
+                self.delete(film.key)
+
+    def delete(self, key: str) -> None:
+        """Delete a film, unless it waits."""
+        with self._disk:
+            for path in self._store.glob(film_pattern(key)):
+                if not self._is_queued(path.name):
+                    path.unlink()
 
     def expire(self) -> int:
-        """Delete the films that are past their time, and what a kill left half-written. Returns how many."""
+        """Delete the films that are past their time, and what a kill left half-written. Returns how many.
+
+        This writes nothing, so it works on a full disk.
+        """
         deleted, oldest = 0, time.time() - self._keep_seconds
         for path in (self._store / FILMS).glob("?/?/*"):
             with self._disk, suppress(FileNotFoundError):
-                is_due = path.suffix == ".partial" or path.stat().st_mtime < oldest
-                if is_due and path.relative_to(self._store) not in self._wanted:
+                if (path.suffix == ".partial" or path.stat().st_mtime < oldest) and not self._is_queued(path.name):
                     path.unlink()
                     deleted += 1
         return deleted
@@ -152,13 +172,21 @@ class Inbox:
     def probe(self) -> None:
         """Forget the :attr:`trouble` if the disk takes a file again."""
         if self.trouble:
-            with suppress(OSError), atomic(self._folder / ".probe") as partial:
+            with suppress(OSError), atomic(self._store / ".probe") as partial:
                 partial.write_bytes(bytes(_PROBE_BYTES))
                 self.trouble = ""
-            (self._folder / ".probe").unlink(missing_ok=True)
+            (self._store / ".probe").unlink(missing_ok=True)
 
-    def _due(self, is_upload: bool) -> list[QueuedFilm]:
-        return list(islice((it for it in self._queues[is_upload] if it.due <= time.monotonic()), _BATCH))
+    def _due(self) -> list[QueuedFilm]:
+        rows = self._sql(
+            "SELECT id, name, is_upload, attempts, fault FROM inbox WHERE due <= ? "
+            "ORDER BY attempts > 0, is_upload DESC, due, id LIMIT ?",
+            *(time.time(), _BATCH),
+        )
+        return list(map(QueuedFilm._make, rows))
+
+    def _is_queued(self, name: str) -> bool:
+        return bool(self._sql("SELECT 1 FROM inbox WHERE name = ?", name))
 
     def _write(self, path: Path, content: bytes) -> None:
         if path.is_file():
@@ -169,8 +197,14 @@ class Inbox:
                 partial.write_bytes(content)
         sync_folder(path.parent)
 
-    def _enqueue(self, item: QueuedFilm) -> None:
-        self._wanted[item.film] += 1
-        with self._changed:
-            self._queues[item.is_upload][item] = None
-            self._changed.notify()
+    def _enqueue(self, name: str, is_upload: bool) -> int:
+        with self._sql.transaction():
+            self._sql("INSERT INTO inbox (name, is_upload) VALUES (?, ?)", name, is_upload)
+            number = self._sql.value("SELECT last_insert_rowid()")
+        self._arrived.set()
+        return number
+
+
+def _next_try(film: QueuedFilm, free_attempts: int = 0) -> float:
+    doublings = min(film.attempts - free_attempts, 30)
+    return time.time() + min(_FIRST_PAUSE * 2**doublings, _LONGEST_PAUSE) if doublings >= 0 else 0

@@ -33,6 +33,16 @@ def film_path(name: str) -> Path:
     return Path(FILMS, name[0], name[1], name)
 
 
+def film_pattern(key: str) -> str:
+    """Finds the film of a key from the store, whatever its ending."""
+    return film_path(key.translate(str.maketrans(_DIGITS, _LETTERS)) + "*").as_posix()
+
+
+def result_names(key: str) -> tuple[str, str]:
+    """The files of a film's Structured Report and its Secondary Capture."""
+    return f"{key}-sr.dcm", f"{key}-sc.dcm"
+
+
 def upload_ending(file_name: str, content: bytes) -> str:
     """What ``predict`` would learn from an upload's name, in fixed words: its side and its format.
 

@@ -1,6 +1,7 @@
 """Starts the service's parts, and stops them in the opposite order."""
 
 import logging
+import os
 import signal
 import socket
 import sys
@@ -8,7 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -24,12 +25,12 @@ from monai_siamgap.service.sender import Sender
 from monai_siamgap.service.settings import Settings
 from monai_siamgap.service.store import Store
 from monai_siamgap.service.tls import receiving_context, sending_context
-from monai_siamgap.service.watchdog import Watchdog
 from monai_siamgap.service.web import Health, app_of
-from monai_siamgap.service.worker import Watch, Worker
+from monai_siamgap.service.worker import Worker
 
 logger = logging.getLogger(__name__)
 _QUOTE_WHAT_THEY_READ = ("pydicom", "pynetdicom", "highdicom", "python_multipart")
+_STALLED = 5  # time limits; a film may be decoded for two, and hashed for two more
 
 
 class Service:
@@ -38,7 +39,6 @@ class Service:
     Args:
         settings: its options.
         grader: is not to be used elsewhere meanwhile.
-        watch: a :class:`Watchdog`, if the process is the service's own.
 
     Attributes:
         dicom_port, url: where it listens.
@@ -47,8 +47,8 @@ class Service:
         UserError: if the store, a certificate or a port cannot be used.
     """
 
-    def __init__(self, settings: Settings, grader: Grader, watch: Watch = nullcontext) -> None:
-        self._settings, self._grader, self._watch = settings, grader, watch
+    def __init__(self, settings: Settings, grader: Grader) -> None:
+        self._settings, self._grader = settings, grader
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
         self._sender: Sender | None = None
@@ -58,11 +58,10 @@ class Service:
         tls_in, tls_out = receiving_context(settings), sending_context(settings)
         with ExitStack() as stack:
             self._store = stack.enter_context(Store(settings, self._grader))
-            self._worker = Worker(self._store, self._grader, bool(settings.pacs), self._stop, self._watch)
-            self._worker.resume()
+            self._worker = Worker(self._store, self._grader, bool(settings.pacs), self._stop)
             listener = stack.enter_context(_listen(settings))
             self.dicom_port = stack.enter_context(receiving(settings, self._store.inbox, tls_in))
-            self._start(stack, self._worker.run, self._stop.set)
+            self._start(stack, self._worker.run, self._worker.stop)
             if settings.pacs:
                 self._sender = Sender(self._store.outbox, settings.pacs, settings.ae_title, tls_out, self._stop)
                 self._start(stack, self._sender.run, self._sender.stop)
@@ -79,16 +78,18 @@ class Service:
         return all(thread.is_alive() for thread in self._threads)
 
     def health(self) -> Health:
-        """A PACS that is down, or a film that waits, is a problem but no failure: films are taken, and none is lost."""
+        """A PACS that is down or refuses results is a problem, but no failure of the service's."""
         store, disk = self._store, self._store.inbox.trouble or self._worker.trouble
-        problems = [f"the store cannot be written: {disk}"] if disk else []
-        if fault := store.inbox.fault():
-            problems.append(f"a film waits, since work on it failed with {fault}; see the log")
+        failures = [f"the store cannot be written: {disk}"] if disk else []
+        failures += [f"films wait after {fault}: {count}; see the log" for fault, count in store.inbox.faults()]
+        if (idle := time.monotonic() - self._worker.active_at) > _STALLED * max(self._settings.film_timeout, 10):
+            failures.append(f"work on a film has not ended for {idle:.0f} seconds; start the service again")
+        problems = [f"results wait, since {cause}: {count}" for cause, count in store.outbox.causes()]
         if self._sender and self._sender.trouble:
             problems.append(f"results wait for the PACS: {self._sender.trouble}")
         return Health(
-            status="failing" if disk else "ok",
-            problems=problems,
+            status="failing" if failures else "ok",
+            problems=[*failures, *problems],
             model=store.request.model.version,
             waiting=len(store.inbox),  # in the order that a film takes, so that none slips between the counts
             films=len(store.index),
@@ -122,22 +123,20 @@ class Service:
 
 
 def serve(settings: Settings, bundle: Path | None = None, device: str | None = None) -> None:
-    """Run the service until Ctrl-C or SIGTERM. It takes over the process's signals and silences other packages."""
+    """Run the service until Ctrl-C or SIGTERM. It takes over the process's signals, umask and other packages' logs."""
     _keep_patients_out_of_logs()
-    grader, watchdog = Grader(bundle, device), Watchdog(settings.film_timeout)
+    os.umask(0o077)
+    grader = Grader(bundle, device)
     settle_heap()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with Service(settings, grader, watchdog) as service:
+    with Service(settings, grader) as service:
         logger.info("DICOM: %s at %s, port %d", settings.ae_title, settings.host, service.dicom_port)
         logger.info("HTTP:  %s/docs", service.url)
         logger.info("Store: %s, which keeps films for %g days", settings.store, settings.keep_days)
         logger.info("Results go to %s. For research use only. Stop with Ctrl-C.", settings.send_to or "the store alone")
-        try:
-            while service.is_running:
-                time.sleep(5)
-                release_freed_memory()
-        finally:
-            watchdog.restarts = False
+        while service.is_running:
+            time.sleep(5)
+            release_freed_memory()
     raise RuntimeError("a thread of the service has ended")
 
 

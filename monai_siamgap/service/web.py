@@ -43,7 +43,7 @@ class Prediction(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok", "failing"] = Field(description="Whether films and their results can be stored.")
+    status: Literal["ok", "failing"] = Field(description="Whether films can be graded and stored.")
     problems: list[str] = Field(description="What is wrong, including a film that waits and a PACS that is down.")
     model: str = Field(description="The model's version.")
     films: int = Field(description="The films that have results in the store.")
@@ -81,7 +81,7 @@ def app_of(settings: Settings, store: Store, health: Callable[[], Health]) -> Fa
         content = file.file.read()
         if is_larger(content, settings.max_bytes):
             raise too_large(settings)
-        return store.inbox.add(content, upload_ending(file.filename or "", content), is_upload=True).answer
+        return store.inbox.add(content, upload_ending(file.filename or "", content), is_upload=True)
 
     @app.post(
         "/predict",

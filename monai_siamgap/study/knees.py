@@ -96,7 +96,7 @@ class StudyKnee:
     @property
     def id(self) -> str:
         """By which a random sample knows it, if it can be drawn."""
-        digest = self.film.record.digest
+        digest = self.film.record.read_as
         return knee_id(digest, self.index) if digest and self.index is not None else ""
 
     @property

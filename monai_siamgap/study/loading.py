@@ -56,7 +56,7 @@ def assemble(
     for reading in readings:
         by_film[reading.film].append(reading)
     for film, visit in zip(films, name_visits(films), strict=True):
-        own = [it for it in by_film.get(film.record.digest, ()) if fits(it, film.record)]
+        own = [it for it in by_film.get(film.record.read_as, ()) if fits(it, film.record)]
         unused.difference_update(own)
         found = [_with_told_side(StudyKnee(film, it, visit, index)) for index, it in enumerate(film.record.knees)]
         knees += with_readings(found, own, grades) if own else found
@@ -72,9 +72,17 @@ def assemble_results(
     films = stored_films(results, table.rows)
     draws = read_draws(results.path, [film.record for film in films], readings)
     if other:
-        theirs = read_readings(other.path)
-        draws = [*read_draws(other.path, other.films(), theirs), *draws]
-        readings = list(dict.fromkeys([*theirs, *readings]))
+        records, theirs = other.films(), read_readings(other.path)
+        draws = [*read_draws(other.path, records, theirs), *draws]
+        readings = [*theirs, *readings]
+        firsts = {it.digest: it.first_digest for it in records if it.first_digest}  # films that were corrected there
+        renamed = {it.record.read_as: firsts[it.record.digest] for it in films if it.record.digest in firsts}
+        films = [
+            replace(it, record=replace(it.record, first_digest=renamed.get(it.record.read_as, it.record.first_digest)))
+            for it in films
+        ]
+        readings = list(dict.fromkeys(replace(it, film=renamed.get(it.film, it.film)) for it in readings))
+        draws = [draw.renamed(renamed) for draw in draws]
     return replace(assemble(films, table, readings, results.request.model.grades), draws=draws)
 
 

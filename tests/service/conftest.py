@@ -31,4 +31,4 @@ def knee(crops):
 @pytest.fixture
 def lateral():
     """It is refused by its tags, which takes no time."""
-    return dicom(np.zeros((64, 64), np.uint8), ViewPosition="LL")
+    return dicom(np.zeros((64, 64), np.uint8), ViewPosition="LL", BodyPartExamined="KNEE")

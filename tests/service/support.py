@@ -23,6 +23,11 @@ def another(film, **tags):
     return copy
 
 
+def corrected(film, **tags):
+    """A film under its own UID, with other tags."""
+    return another(film, SOPInstanceUID=film.SOPInstanceUID, **tags)
+
+
 def encoded(film):
     film.save_as(stream := io.BytesIO(), enforce_file_format=True)
     return stream.getvalue()
@@ -87,9 +92,9 @@ def archive(port=0, status=lambda result: 0, tls=None):
 
 
 @contextmanager
-def command(log, *arguments, prelude=""):
-    """``siamgap serve`` as a process, once it listens. The ``prelude`` is Python that runs first."""
-    script = f"{prelude}\nimport sys\nfrom monai_siamgap.cli import main\nsys.exit(main())"
+def command(log, *arguments):
+    """``siamgap serve`` as a process, once it listens."""
+    script = "import sys\nfrom monai_siamgap.cli import main\nsys.exit(main())"
     log.touch()
     starts = len(re.findall("Stop with", log.read_text()))
     with log.open("a") as stream:

@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import pydicom
 import pytest
 from pydicom import uid
 
@@ -10,10 +12,22 @@ from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.labels.readings import ReaderGrade, add_reading
 from monai_siamgap.results.folder import ResultsFolder
+from monai_siamgap.service.naming import film_key
 from monai_siamgap.service.serving import Service
 from monai_siamgap.service.settings import Settings
 from monai_siamgap.study.loading import open_study
-from tests.service.support import another, archive, encoded, results_for, send, settled, table, upload
+from tests.service.support import (
+    another,
+    archive,
+    corrected,
+    encoded,
+    health,
+    results_for,
+    send,
+    settled,
+    table,
+    upload,
+)
 from tests.support import dicom, grey, save, wait_for
 
 STORE_OF_0_2 = """
@@ -75,6 +89,35 @@ def test_films_need_not_be_kept_and_the_table_may_be_taken_away(service, store, 
     assert list(store.glob("films/*/*/*")) == []
 
 
+def test_dicom_results_expire_with_their_films_once_the_pacs_has_them(service, store, knee, lateral):
+    with archive(status=lambda result: 0xC000 * (result.Modality == "OT")) as (pacs, results):
+        with service(send_to=pacs) as running:
+            send(running.dicom_port, knee, lateral)
+            wait_for(lambda: len(results) == 2 and health(running.url)["unsent"] == 1)
+        os.utime(store / table(store)[0]["file"], (0, 0))
+        with service(send_to=pacs) as running:
+            wait_for(lambda: len(list(store.glob("dicom/*"))) == 2)
+            assert sorted(pydicom.dcmread(it).Modality for it in store.glob("dicom/*")) == ["OT", "SR"]
+            send(running.dicom_port, knee)
+            wait_for(lambda: not health(running.url)["waiting"])
+            assert health(running.url)["unsent"] == 1
+    assert len(results) == 2
+
+
+def test_only_knees_get_a_report_and_other_parts_are_not_kept(service, store, no_knee):
+    described = {"CXR": None, "KUB": None, "RX TORAX": None, "Scanned consent form": [], "": [], "Knie re": ["SR"]}
+    films = {text: dicom(grey(no_knee), StudyDescription=text) for text in described}
+    with archive() as (pacs, results), service(send_to=pacs) as running:
+        send(running.dicom_port, *films.values(), another(films["CXR"], ViewPosition="LL"))
+        assert upload(running.url, encoded(films["KUB"])).json()["knees"][0]["reason_code"] == "no_knee"
+        assert settled(running.url)["films"] == 3
+    assert {text: list(results_for(film, results)) for text, film in films.items()} == {
+        text: sent or [] for text, sent in described.items()
+    }
+    assert [len(list(store.glob(it))) for it in ("films/*/*/*", "report_files/*", "dicom/*")] == [3, 3, 1]
+    assert store.stat().st_mode & 0o077 == 0
+
+
 def test_a_store_is_one_services_alone(service, store, grader, crops, tmp_path):
     predict(crops[0], tmp_path / "predicted", grader, report=False)
     with service() as running:
@@ -124,3 +167,16 @@ def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, la
     assert {it.film.patient for it in open_study(ResultsFolder(store)).knees} == {"4711"}
     assert len({it.patient for it in ResultsFolder(store).films()}) == 1
     assert (store / "report.html").is_file()
+    assert [it.name for it in store.glob(".service/*")] == ["store.sqlite"]
+    assert store.stat().st_mode & 0o077 == 0
+
+    results_of_0_2 = {path for row in before for path in store.glob(f"dicom/{film_key(Path(row['file']).name)}-*")}
+    with archive() as (pacs, corrections), service(send_to=pacs) as running:
+        (store / before[0]["file"]).unlink()
+        send(running.dicom_port, *(corrected(it, PatientID="4712") for it in (sent, lateral)))
+        assert settled(running.url)["films"] == 5
+    reports = [it for it in corrections if it.Modality == "SR"]
+    assert [(it.PatientID, len(it.PredecessorDocumentsSequence)) for it in reports] == [("4712", 1)] * 2
+    with service(keep_days=0):
+        wait_for(lambda: len(list(store.glob("dicom/*"))) == 2)
+    assert set(store.glob("dicom/*")) < results_of_0_2
