@@ -101,7 +101,7 @@ def from_cell(cell: str) -> str:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a whole table, with its text kept as text."""
     with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as stream:
-        csv.writer(stream).writerows([header, *map(to_cells, rows)])
+        csv.writer(stream).writerows(map(to_cells, [header, *rows]))
 
 
 def write_json(path: Path, content: object) -> None:

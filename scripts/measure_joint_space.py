@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from monai_siamgap import Grader
 from monai_siamgap.anatomy.findings import Finding
+from monai_siamgap.anatomy.moves import Move
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.outputs.drawing import contact_sheet
@@ -21,7 +22,6 @@ from monai_siamgap.records.ids import patient_of
 from monai_siamgap.stats.bootstrap import resampled_knees
 from monai_siamgap.stats.intervals import interval
 from monai_siamgap.transforms import CROP_SIZE
-from scripts.joint_space.variations import Move
 from scripts.measure_locator import share
 
 Figures = Iterator[tuple[str, dict[str, float]]]

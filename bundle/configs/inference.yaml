@@ -37,6 +37,10 @@ postprocessing:
 # Each is measured on every graded knee, and has a version of its own.
 measurements:
   - {_target_: monai_siamgap.measurements.JointSpaceWidth, bundle: "@bundle_root"}
+  - {_target_: monai_siamgap.measurements.Severity}
+  - {_target_: monai_siamgap.measurements.FixedWidth}
+  - {_target_: monai_siamgap.measurements.RimDistance}
+  - {_target_: monai_siamgap.measurements.ConvergenceAngle}
 
 pipeline:
   _target_: monai_siamgap.inference.Pipeline

@@ -20,6 +20,7 @@ _MIN_JOINT, _SURE_JOINT = 0.5, 0.8
 _TYPICAL_DISTANCE, _MAX_DISTANCE = 2.3, 4.0
 _MAX_REPLACED = 0.06
 _MIN_FIBULA_LOGIT = 5.5
+_NATURAL_ASPECTS = (0.88, 1.3)
 _WELL_FRAMED = (0.1, 0.12, 0.2, 0.25)
 
 
@@ -33,6 +34,7 @@ class Detection(NamedTuple):
         distance: from the training knees, whose own is about 1.
         fibula_left: the logit that the lateral side is at image left.
         move: as in :class:`Examination`.
+        aspect: the height over the width of the box that fitted it, in the film's own geometry.
     """
 
     box: Box
@@ -41,10 +43,16 @@ class Detection(NamedTuple):
     distance: float = 0.0
     fibula_left: float = 0.0
     move: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
+    aspect: float = 1.0
 
     @property
     def is_replaced(self) -> bool:
         return self.replacement > _MAX_REPLACED
+
+    @property
+    def is_distorted(self) -> bool:
+        """Whether no knee has its proportions."""
+        return not _NATURAL_ASPECTS[0] <= self.aspect <= _NATURAL_ASPECTS[1]
 
     @property
     def is_joint(self) -> bool:

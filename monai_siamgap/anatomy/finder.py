@@ -139,7 +139,7 @@ def _findings(path: Path, location: Location) -> list[Finding]:
         if code := _obstacle(film, knee):
             finding = finding.refused(_refusal(code))
         elif knee:
-            finding = replace(finding, pixels=_cut(film, knee), fibula=knee.fibula)
+            finding = replace(finding, pixels=_cut(film, knee), fibula=knee.fibula, is_distorted=knee.is_distorted)
         findings.append(finding)
     return findings
 

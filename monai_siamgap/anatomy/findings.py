@@ -31,6 +31,7 @@ class Finding(KneeRecord):
     Attributes:
         whole_box: the ``box`` as the locator gave it, which can reach beyond the image.
         fibula: the side of the image on which it lies, ``left`` or ``right``; empty if that is not clear.
+        is_distorted: whether its proportions show that the film was squashed or stretched, beyond what the file says.
         pixels: ``[1, H, W]``, the whole box in the film's own greys, if the knee can be graded.
         crop: of a graded knee, those pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright.
         heat: the Grad-CAM map over the crop, if it was asked for.
@@ -39,6 +40,7 @@ class Finding(KneeRecord):
 
     whole_box: Box | None = field(default=None, repr=False)
     fibula: str = field(default="", repr=False)
+    is_distorted: bool = field(default=False, repr=False)
     pixels: torch.Tensor | None = field(default=None, repr=False)
     crop: torch.Tensor | None = field(default=None, repr=False)
     heat: torch.Tensor | None = field(default=None, repr=False)
@@ -107,7 +109,7 @@ class FilmResult:
         if not self.image or self.header is None:
             return ""
         film = self.film
-        effect = (film.digest, film.aspect, film.spacing) if film else self.findings[0].reason_code
+        effect = (film.digest, film.aspect, film.spacings) if film else self.findings[0].reason_code
         return version_hash(self.header, astuple(self.tags), effect)
 
     @property

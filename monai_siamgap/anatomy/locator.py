@@ -69,7 +69,10 @@ class KneeLocator:
         if not _could_be_crop(film):
             return None
         seen = self.glance(film)
-        return Location(film, [seen._replace(box=film.frame)]) if seen.is_joint and _is_ready_made(seen) else None
+        if not (seen.is_joint and _is_ready_made(seen)):
+            return None
+        fitted = seen._replace(box=film.frame).moved()
+        return Location(film, [seen._replace(box=film.frame, aspect=film.aspect * fitted.height / fitted.width)])
 
     def _in_any_turn(self, film: Radiograph) -> Location:
         """The film stays as it is, unless its knees are doubtful and another turn shows one beyond doubt."""
@@ -89,7 +92,7 @@ class KneeLocator:
         beside = _beside(image, knees[0].box, detections) if len(knees) == 1 else ""
         for index, knee in enumerate(knees):
             box = _proportioned(knee.box, film).scaled(frame.width / image.shape[1], frame.height / image.shape[0])
-            knees[index] = knee._replace(box=box.shifted(frame.x0, frame.y0))
+            knees[index] = knee._replace(box=box.shifted(frame.x0, frame.y0), aspect=knee.box.height / knee.box.width)
         return Location(film, sorted(knees, key=lambda knee: knee.box.x0), beside)
 
 

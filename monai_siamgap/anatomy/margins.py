@@ -1,4 +1,4 @@
-"""The margins of a joint space on the standard crop, and the narrowest place of each compartment."""
+"""The margins of a joint space on the standard crop, and the gaps between them."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,12 @@ from monai_siamgap.transforms import CROP_SIZE
 
 WEIGHT_BEARING = (0.1, 0.25)
 """The part of a compartment that is measured, in shares of the plateau's width from its own edge."""
+
+FIXED_PLACE = (0.12, 0.2)
+"""The part over which its width at a fixed place is averaged, in the same shares."""
+
+END_DEPTH = 8
+"""The rows below the floor at which the plateau's ends lie."""
 
 CENTRES = np.arange(CROP_SIZE) + 0.5
 """Of the crop's rows or columns. Coordinates run from its top left corner."""
@@ -19,7 +25,7 @@ Point = tuple[float, float]
 
 
 class Caliper(NamedTuple):
-    """The shortest line across a compartment, from ``femur`` to ``tibia`` as ``(x, y)``, and its ``length``."""
+    """A line across a compartment, from ``femur`` to ``tibia`` as ``(x, y)``, and its ``length``."""
 
     femur: Point
     tibia: Point
@@ -64,14 +70,18 @@ class Margins(NamedTuple):
         tibia = self._on(self.tibia, x)
         return np.concatenate([np.minimum(self._on(self.femur, x), tibia), tibia[::-1]])
 
-    def plateau(self, pixel: Point = (1, 1)) -> float:
-        """The plateau's width, given a ``pixel``'s width and height. It is measured along the joint's tilt."""
+    def tilt(self, pixel: Point = (1, 1)) -> float:
+        """The slope of the line through both floors, in radians and downward to the right."""
         floors = np.array([(CENTRES[it].mean(), self.tibia[it].mean()) for it in self.weight_bearing()])
         across, down = (floors[1] - floors[0]) * pixel
-        return float((self.right - self.left) * pixel[0] * np.hypot(1, down / across))
+        return float(np.arctan2(down, across))
+
+    def plateau(self, pixel: Point = (1, 1)) -> float:
+        """The plateau's width, given a ``pixel``'s width and height. It is measured along the joint's tilt."""
+        return float((self.right - self.left) * pixel[0] / np.cos(self.tilt(pixel)))
 
     def calipers(self, pixel: Point = (1, 1)) -> list[Caliper]:
-        """At image left and at image right. Their lengths are in the unit of ``pixel``, and 0 for bone on bone."""
+        """The shortest, at image left and at image right. Their lengths are in the unit of ``pixel``, and 0 for bone on bone."""
         calipers = []
         for columns in self.weight_bearing():
             x = CENTRES[columns]
@@ -84,6 +94,22 @@ class Margins(NamedTuple):
             lengths = np.hypot(*((femur[:, axis, None] - tibia[:, axis]) * pixel[axis] for axis in (0, 1)))
             start, end = np.unravel_index(lengths.argmin(), lengths.shape)
             calipers.append(Caliper(tuple(femur[start].tolist()), tuple(tibia[end].tolist()), float(lengths.min())))
+        return calipers
+
+    def fixed_calipers(self, pixel: Point = (1, 1)) -> list[Caliper]:
+        """:meth:`calipers` at the ``FIXED_PLACE``, and at right angles to the plateau."""
+        cos, sin = np.cos(tilt := self.tilt(pixel)), np.sin(tilt)
+        level = np.array([[cos, -sin], [sin, cos]]) * np.reshape(pixel, (2, 1))  # to along and across the plateau
+        femur, tibia = (self._on(it, CENTRES) @ level for it in (self.femur, self.tibia))
+        floor = np.mean([tibia[it, 1].mean() for it in self.weight_bearing()])
+        ends = (np.array([self.left, self.right]) * pixel[0] + (floor + END_DEPTH * pixel[1]) * sin) / cos
+        calipers = []
+        for edge, other in (ends, ends[::-1]):
+            places = edge + (other - edge) * np.linspace(*FIXED_PLACE, 15)
+            top, bottom = (float(np.interp(places, *it.T).mean()) for it in (femur, tibia))
+            top = top if bottom - top >= _CONTACT * pixel[1] else bottom
+            start, end = ([[places.mean(), top], [places.mean(), bottom]] @ np.linalg.inv(level)).tolist()
+            calipers.append(Caliper(tuple(start), tuple(end), bottom - top))
         return calipers
 
     @staticmethod

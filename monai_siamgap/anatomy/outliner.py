@@ -9,12 +9,14 @@ from scipy import ndimage
 
 from monai_siamgap.anatomy.margin_net import COLUMNS, ROWS, MarginNet, joint_windows
 from monai_siamgap.anatomy.margins import CENTRES, Margins
+from monai_siamgap.anatomy.moves import Move
 from monai_siamgap.compute.acceleration import Accelerated
 from monai_siamgap.networks.weights import load_strictly
 from monai_siamgap.transforms import CROP_SIZE
 
 _STEP = CROP_SIZE / COLUMNS
 _MAX_MARGIN_DOUBT, _MAX_END_DOUBT = 3.0, 12.0
+_MAX_TILT = 5  # degrees; the network saw few knees beyond that
 _MAX_GLARE = 1.15  # dense bone reaches this in about one knee in 500
 
 
@@ -63,7 +65,16 @@ class Outliner:
 
     @torch.no_grad()
     def __call__(self, crops: torch.Tensor) -> list[Outline]:
-        """An outline for each standard crop ``[N, 1, 299, 299]``."""
+        """An outline for each standard crop ``[N, 1, 299, 299]``. A tilted joint is levelled, and outlined again."""
+        outlines = self._outline(crops)
+        for index, outline in enumerate(outlines):
+            if outline.is_trusted and abs(tilt := np.degrees(outline.margins.tilt())) > _MAX_TILT:
+                move = Move.of(degrees=-tilt)
+                (level,) = self._outline(torch.tensor(move.crop(crops[index, 0].numpy()))[None, None])
+                outlines[index] = level._replace(margins=move.inverse().margins(level.margins))
+        return outlines
+
+    def _outline(self, crops: torch.Tensor) -> list[Outline]:
         windows = joint_windows(crops).to(self.device)
         left, right = windows[:, 0].unflatten(2, (2, -1)).mean((1, 3)).T
         margins, ends = self._look(windows, left > right)

@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from monai_siamgap.commands import cohort
 from monai_siamgap.commands.startup import import_monai_quickly
+from monai_siamgap.commands.tables import add_study_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    cohort.add_arguments(parser, output="BUNDLE")
+    add_study_arguments(parser, "BUNDLE")
     parser.add_argument(
         "--bundle", type=Path, metavar="DIR", help="the one that graded RESULTS (default: the installed one)"
     )

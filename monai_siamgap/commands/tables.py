@@ -1,6 +1,7 @@
 """The options of every command that reads a label table."""
 
 import argparse
+from pathlib import Path
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,3 +14,12 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         "grade_right, grade_left, consensus, reader, date, visit, accession and split. ROLE= switches one off.",
     )
     parser.add_argument("--project", help="in an OAI table, use only this reading project, such as 15")
+
+
+def add_study_arguments(parser: argparse.ArgumentParser, output: str) -> None:
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS", help="the output folder of predict, with any readings of review")
+    add("--labels", type=Path, metavar="TABLE", help="grades, patients or visits: CSV, Excel, or grade folders")
+    add("--output", required=True, type=Path, metavar=output, help="a new folder")
+    add("--random-labels", action="store_true", help="the table's knees were drawn at random from all of them")
+    add_table_arguments(parser)

@@ -21,7 +21,7 @@ from monai_siamgap.files import file_digest, short_hash
 from monai_siamgap.inference.inferers import tuned
 from monai_siamgap.measurements.base import Measurement, Measurements
 from monai_siamgap.networks import GradingNet
-from monai_siamgap.records.models import ModelInfo
+from monai_siamgap.records.models import SEVERITY_THRESHOLD, ModelInfo
 from monai_siamgap.transforms import LoadCropd
 from monai_siamgap.transforms.crop import StandardCrop, StandardizeCrop
 from monai_siamgap.transforms.polarity import POLARITY_WEIGHTS
@@ -81,6 +81,7 @@ class Pipeline:
             tuple(bundle.grades),
             "site_calibration" in bundle.metadata.get("validation", {}),
             earlier_hashes(config, weights, locator, polarity, bundle.root),
+            float(bundle.metadata.get("severity_threshold", SEVERITY_THRESHOLD)),
         )
 
     def tuned_network(self, device: str | torch.device) -> GradingNet:

@@ -27,7 +27,7 @@ from monai_siamgap.labels.layouts import LabelledCrop
 from monai_siamgap.labels.tables import LabelTable
 from monai_siamgap.outputs.drawing import film_heat, film_mask
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
-from monai_siamgap.radiographs.tags import pixel_spacing
+from monai_siamgap.radiographs.spacing import pixel_size
 from monai_siamgap.records.ids import unless_placeholder
 from monai_siamgap.records.measurements import MeasurementInfo, MeasurementResult
 from monai_siamgap.results.identity import stamp_of
@@ -84,7 +84,7 @@ def _answer(
     if result.film is None or not result.has_grade:
         return None, answer
     overlay = itk.image_from_array(np.rot90(draw(result), -result.film.turns).astype(np.uint8, "C"))
-    if spacing := pixel_spacing(result.film.header):
+    if spacing := pixel_size(result.film.header):
         overlay.SetSpacing(spacing[::-1])
     with tempfile.NamedTemporaryFile(suffix=".nrrd", delete=False) as file:  # Label removes it once it is sent
         itk.imwrite(overlay, file.name, compression=True)

@@ -8,6 +8,8 @@ from monai_siamgap.labels.readers import ADJUDICATOR, reader_key
 
 GRADE_ROLES = ("grade", "grade_right", "grade_left", "consensus")
 ROLES = (*GRADE_ROLES, "file", "patient", "side", "reader", "date", "visit", "accession", "split", "project", "barcode")
+GROUP = "group"
+"""The role of the column of ``--by``, which may have another role too."""
 
 Named = Mapping[str, Sequence[str]]
 """The headers that the user gave for each role. None for a role means that the table does not have it."""
@@ -73,7 +75,7 @@ def places_of_header(header: Sequence[str], name: str) -> list[int]:
 def find_roles(header: Sequence[str], named: Named, of_films: bool) -> Roles:
     """Every column that could have a role. :func:`require_certain` says whether they leave any doubt."""
     roles = {role: [at for name in names for at in places_of_header(header, name)] for role, names in named.items()}
-    taken = {place for places in roles.values() for place in places}
+    taken = {place for role, places in roles.items() for place in places if role != GROUP}
     names = {place: _plain(cell) for place, cell in enumerate(header) if place not in taken}
 
     def first_that_fits(*patterns: str) -> list[int]:

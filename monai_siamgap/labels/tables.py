@@ -15,6 +15,7 @@ from monai_siamgap.files import from_cell
 from monai_siamgap.grades import parse_grade
 from monai_siamgap.labels.columns import (
     GRADE_ROLES,
+    GROUP,
     Named,
     Roles,
     find_roles,
@@ -39,7 +40,7 @@ _REPLACED = re.compile(
 )
 _SIDES = {"R": r"r|rt|right|1(\.0)?|1: *right", "L": r"l|lt|left|2(\.0)?|2: *left"}  # the numbers are the OAI's
 _SIDE_WORDS = re.compile(r"r|rt|right|re|rechts|l|lt|left|li|links|b|both|bilateral", re.I)
-_TEXTS = ("file", "patient", "split", "project", "barcode", "date", "visit", "accession")
+_TEXTS = ("file", "patient", "split", "project", "barcode", "date", "visit", "accession", GROUP)
 
 Lines = list[list[str]]
 
@@ -53,6 +54,7 @@ class LabelRow:
         number: the row's.
         side: ``R`` or ``L``.
         date: as YYYY-MM-DD.
+        group: its cell in the column of ``--by``.
         verdicts: by reader: a grade, or ``replaced``.
     """
 
@@ -67,6 +69,7 @@ class LabelRow:
     date: str = ""
     visit: str = ""
     accession: str = ""
+    group: str = ""
     verdicts: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
@@ -99,7 +102,7 @@ def read_table(path: Path, key: str) -> LabelTable:
 
 
 def read_labels(
-    path: Path, project: str | None = None, columns: Sequence[str] = (), needs_grades: bool = True
+    path: Path, project: str | None = None, columns: Sequence[str] = (), needs_grades: bool = True, by: str = ""
 ) -> LabelTable:
     """A table about films, with their visits and readers. It logs which column had which role.
 
@@ -108,11 +111,13 @@ def read_labels(
         project: of an OAI table, take only this reading project's rows.
         columns: the values of ``--column``.
         needs_grades: if false, a table that only tells patients, sides or visits will do.
+        by: the header of a column that gives each row's group.
 
     Raises:
         UserError: if the file cannot be read, or a column's meaning or a date is in doubt.
     """
-    table = _read(path, ("file", "patient", "accession"), named_columns(columns), True, needs_grades)
+    named = {**named_columns(columns), **({GROUP: [by]} if by else {})}
+    table = _read(path, ("file", "patient", "accession"), named, True, needs_grades)
     used = (f"{role} = {', '.join(map(repr, headers))}" for role, headers in table.roles.items())
     logger.info("Columns: %s. Not used: %s.", "; ".join(used), ", ".join(map(repr, table.unused)) or "none")
     rows = [row for row in table.rows if project is None or identity(row.project) == identity(project)]
@@ -266,6 +271,8 @@ def _rows(
 
     texts = {role: cell(role) for role in _TEXTS}
     texts |= {role: "" for role in ("date", "visit", "accession") if _NO_VALUE.fullmatch(texts[role])}
+    if _NO_VALUE.fullmatch(texts[GROUP]) and texts[GROUP].lower() != "none":  # that can be a trial's arm
+        texts[GROUP] = ""
     side = next((side for side, words in _SIDES.items() if re.fullmatch(words, cell("side"), re.I)), "")
     if of_films and cell("side") and not side:  # training does not need the side
         raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L; if it is no side, add --column side=")

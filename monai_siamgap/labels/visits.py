@@ -80,6 +80,14 @@ def in_visit_order(labels: Collection[str]) -> list[str]:
     return [it for it in _FIRST if it in labels] + (numbered or later * (len(later) == 1))
 
 
+def days_of(label: str) -> float | None:
+    """The days since baseline that a label states, if it does."""
+    if label == "baseline":
+        return 0
+    match = re.fullmatch(r"(\D+) (\d+)", label)
+    return int(match[2]) * _DAYS[match[1]] if match and match[1] in _DAYS else None
+
+
 def visit_key(row: LabelRow) -> tuple[str, ...]:
     """Equal for the rows of one visit."""
     return row.date, identity(row.accession), visit_label(row.visit), identity(row.barcode)

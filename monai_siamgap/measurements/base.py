@@ -23,10 +23,12 @@ class Measurement(ABC):
     Attributes:
         info: its declaration.
         weights: the files that decide its values, if any.
+        builds_on: the names of the measurements whose results it reads. Its version covers theirs.
     """
 
     info: MeasurementInfo
     weights: Sequence[Path] = ()
+    builds_on: Sequence[str] = ()
     _arguments: str
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -55,14 +57,16 @@ class Measurements:
         infos: the declarations, with their full versions.
 
     Raises:
-        UserError: if one is no :class:`Measurement`, or a name is taken.
+        UserError: if one is no :class:`Measurement`, stands above one that it builds on, or has a name that is taken.
     """
 
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         if others := [it for it in measurements if not isinstance(it, Measurement)]:
             raise UserError(f"each of the measurements must be a Measurement, unlike {type(others[0]).__name__}")
         self._measurements = measurements
-        self.infos = tuple(replace(it.info, version=it.version) for it in measurements)
+        self.infos: tuple[MeasurementInfo, ...] = ()
+        for it in measurements:
+            self.infos += (replace(it.info, version=_full_version(it, self.infos)),)
         columns = [
             *{*KNEE_COLUMNS, *STUDY_COLUMNS, *LAST_STUDY_COLUMNS},
             *(name for info in self.infos for name in study_columns(info)),
@@ -82,6 +86,15 @@ class Measurements:
             result = _as_declared(measurement(knee, film), info)
             knee = replace(knee, measurements={**knee.measurements, info.name: result})
         return knee
+
+
+def _full_version(measurement: Measurement, above: Sequence[MeasurementInfo]) -> str:
+    versions = {info.name: info.version for info in above}
+    if missing := [name for name in measurement.builds_on if name not in versions]:
+        raise UserError(f"the measurement {measurement.info.name} needs {missing[0]} above it in the bundle's list")
+    if not measurement.builds_on:
+        return measurement.version
+    return f"{measurement.info.version}+{short_hash([measurement.version, *map(versions.get, measurement.builds_on)])}"
 
 
 def _as_declared(result: MeasurementResult, info: MeasurementInfo) -> MeasurementResult:

@@ -51,6 +51,7 @@ def page_row(film: FilmRecord, index: int, knee: KneeRecord, measurements: Seque
     if code:
         return row | {"label": _LABELS.get(code, code.replace("_", " "))}
     shown = [_measurement(info, knee.measurements.get(info.name, _NOT_MEASURED)) for info in measurements]
+    shown = [it for it in shown if it["readouts"] or it["remark"] or it["shapes"]]
     return row | {"label": "", "crop_box": knee.crop_box, "measurements": shown}
 
 

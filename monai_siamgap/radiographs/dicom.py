@@ -11,15 +11,14 @@ from monai_siamgap.radiographs.decoding import stored_values
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.radiographs.greyscale import to_presentation
 from monai_siamgap.radiographs.orientation import require_frontal
-from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size
+from monai_siamgap.radiographs.radiograph import Radiograph, check_size
 from monai_siamgap.radiographs.shutters import hidden_pixels
+from monai_siamgap.radiographs.spacing import pixel_size, spacings
 from monai_siamgap.radiographs.tags import (
     number,
     numbers,
-    pixel_spacing,
     read_header,
     silence_pydicom,
-    spacing_source,
     text,
 )
 from monai_siamgap.radiographs.versions import image_hash, read_dataset
@@ -48,12 +47,11 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
         rows, columns = (np.flatnonzero(~hidden.all(axis)).tolist() for axis in (1, 0))
         exposed = Box(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
     pixels -= pixels.min()
-    size = pixel_spacing(header)
+    size = pixel_size(header)
     shape = size or numbers(header, "PixelAspectRatio")
     aspect = shape[0] / shape[1] if len(shape) == 2 and min(shape) > 0 else 1.0
-    spacing = Spacing.stated(size[1], spacing_source(header)) if size else None
     has_spacing = aspect != 1 or bool(size)
-    film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacing=spacing, tags=tags, image=image)
+    film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacings=spacings(header), tags=tags, image=image)
     return film.turned(tags.orientation.turns_to_upright)
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.borders import inside_borders
 from monai_siamgap.radiographs.film_tags import FilmTags
 from monai_siamgap.radiographs.orientation import Orientation
-from monai_siamgap.radiographs.tags import is_default_spacing
+from monai_siamgap.radiographs.spacing import Spacing
 from monai_siamgap.records.boxes import Box
 
 if TYPE_CHECKING:
@@ -49,18 +49,6 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return grey
 
 
-class Spacing(NamedTuple):
-    """A column's width in millimetres, and the DICOM tag that gives it, or ``header``."""
-
-    column_mm: float
-    source: str
-
-    @classmethod
-    def stated(cls, column_mm: float, source: str) -> Self | None:
-        """None for a converter's default."""
-        return None if is_default_spacing(column_mm) else cls(column_mm, source)
-
-
 @dataclass(frozen=True)
 class Radiograph:
     """One film, as a viewer shows it.
@@ -72,7 +60,7 @@ class Radiograph:
         exposed: the part inside the padding and shutters that the tags declare, if any.
         has_spacing: whether the file gives the shape of its pixels, or ``aspect`` is only assumed.
         turns: the quarter turns anticlockwise that took the file's pixels to these.
-        spacing: the size of its pixels, if the file gives it.
+        spacings: the sizes that the file gives its pixels, with the best first.
         tags: what the header says of the patient, the visit and the side.
         image: the :func:`image_hash` of a DICOM file.
 
@@ -86,7 +74,7 @@ class Radiograph:
     exposed: Box | None = None
     has_spacing: bool = False
     turns: int = 0
-    spacing: Spacing | None = None
+    spacings: tuple[Spacing, ...] = ()
     tags: FilmTags = field(default_factory=FilmTags)
     image: str = ""
 
@@ -120,7 +108,7 @@ class Radiograph:
             aspect=1 / self.aspect if turns % 2 else self.aspect,
             exposed=self.exposed and self.exposed.turned(turns, Box.whole(self.pixels)),
             turns=(self.turns + turns) % 4,
-            spacing=self.spacing and self.spacing._replace(column_mm=self.spacing.column_mm * wider),
+            spacings=tuple(it._replace(column_mm=it.column_mm * wider) for it in self.spacings),
         )
 
     @cached_property

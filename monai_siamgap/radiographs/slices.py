@@ -8,7 +8,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.damage import DAMAGED, decoding
-from monai_siamgap.radiographs.radiograph import Radiograph, Spacing, check_size, to_grey
+from monai_siamgap.radiographs.radiograph import Radiograph, check_size, to_grey
+from monai_siamgap.radiographs.spacing import Spacing
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
@@ -80,5 +81,5 @@ def _orient(voxels: np.ndarray, shape: tuple[int, ...], steps: np.ndarray) -> Ra
         pixels, spacing = pixels.T, spacing[::-1]
     aspect = float(spacing[0] / spacing[1]) if spacing.all() else 1.0
     has_spacing = bool(spacing.all() and (spacing != 1).any())
-    size = Spacing.stated(float(spacing[1]), "header") if has_spacing else None
-    return Radiograph(pixels.copy(), aspect, has_spacing=has_spacing, spacing=size)
+    size = Spacing.stated(float(spacing[1]), "header") if has_spacing else ()
+    return Radiograph(pixels.copy(), aspect, has_spacing=has_spacing, spacings=size)

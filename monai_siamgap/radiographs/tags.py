@@ -100,32 +100,3 @@ def numbers(header: Dataset | None, keyword: str) -> list[float]:
 def number(header: Dataset | None, keyword: str, default: float = 0) -> float:
     """A tag's first number."""
     return next(iter(numbers(header, keyword)), default)
-
-
-def is_default_spacing(mm: float) -> bool:
-    """Whether a pixel's size is what converters write when they do not know: 1 mm, or 72 or 96 dots an inch."""
-    return any(math.isclose(mm, it, rel_tol=3e-4) for it in (1, 25.4 / 72, 25.4 / 96))
-
-
-def spacing_tag(header: Dataset | None) -> str:
-    """The first of the tags for a pixel's size that holds one, with defaults last; empty if none does."""
-    found = {tag: numbers(header, tag) for tag in ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")}
-    valid = [tag for tag, size in found.items() if len(size) == 2 and all(size)]
-    return min(valid, key=lambda tag: all(map(is_default_spacing, found[tag])), default="")
-
-
-def spacing_source(header: Dataset | None) -> str:
-    """The :func:`spacing_tag`. A Pixel Spacing that is corrected for magnification (DICOM PS3.3, 10.7.1) is a source of
-    its own, since its millimetres cannot be compared with those of one that is not."""
-    if (tag := spacing_tag(header)) != "PixelSpacing":
-        return tag
-    at_detector = numbers(header, "ImagerPixelSpacing") or numbers(header, "NominalScannedPixelSpacing")
-    # A smaller pixel is one in the patient. A larger one is more likely that of a shrunken copy.
-    is_smaller = len(at_detector) == 2 and 0.7 * at_detector[1] < numbers(header, tag)[1] < 0.99 * at_detector[1]
-    is_stated = text(header, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL")
-    return f"calibrated {tag}" if is_stated or is_smaller else tag
-
-
-def pixel_spacing(header: Dataset | None) -> tuple[float, ...]:
-    """A stored pixel's height and width in millimetres, by the :func:`spacing_tag`; empty without one."""
-    return tuple(map(abs, numbers(header, tag))) if (tag := spacing_tag(header)) else ()

@@ -8,10 +8,21 @@ from typing import Self
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.grades import probability_cells
 from monai_siamgap.records.boxes import Box
-from monai_siamgap.records.measurements import MeasurementResult, Value
+from monai_siamgap.records.measurements import Column, MeasurementInfo, MeasurementResult, Value
 
 SURE_FROM = 0.7
 """A knee needs a second look if its grade's probability is under this; see ``scripts/measure_second_look.py``."""
+
+SEVERITY = MeasurementInfo(
+    name="severity",
+    title="Severity",
+    columns=(
+        Column("severity", "Expected KL grade, from 0 to 4", label="expected grade", decimals=3, is_followed=True),
+    ),
+    method="The severity was the mean of the KL grades, weighted by the model's probabilities.",
+    limits="It is the model's, whatever the readers said.",
+    is_charted=False,
+)
 
 
 class SideSource(StrEnum):
@@ -93,7 +104,17 @@ class KneeRecord:
         return self.grade is not None and self.probabilities[self.grade] < SURE_FROM
 
     @property
+    def severity(self) -> float:
+        """A graded knee's expected grade."""
+        return sum(grade * p for grade, p in self.probabilities.items())
+
+    @property
     def lead(self) -> float:
         """By how much a graded knee's likeliest grade leads the next in probability."""
         first, second, *_ = sorted(self.probabilities.values(), reverse=True)
         return first - second
+
+
+def severity_result(knee: KneeRecord) -> MeasurementResult:
+    """A graded knee's ``SEVERITY``."""
+    return MeasurementResult({"severity": round(knee.severity, SEVERITY.columns[0].decimals)}, version=SEVERITY.version)

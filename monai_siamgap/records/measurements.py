@@ -27,10 +27,18 @@ class Code(NamedTuple):
 
 
 class Alike(NamedTuple):
-    """A ``column`` in which two visits must agree: in its text, or in its number to within a share of the first."""
+    """A ``column`` of any measurement in which two visits must agree.
+
+    Attributes:
+        column: its name. A text must be the same at both.
+        tolerance, margin: a number may differ by this share of the first, and by this much.
+        cause: the word under which a summary counts the pairs that do not agree; by default the column's name.
+    """
 
     column: str
     tolerance: float = 0.0
+    margin: float = 0.0
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class MeasurementInfo:
         legend: stands beside its values.
         method: its sentences in a study's methods.
         limits: stands above its changes in a study's summary.
-        why_no_change: why a knee can have a change in some of its columns and not in others.
+        is_charted: whether a study draws its followed columns by grade and over time.
         remark_name: the key of its remark in MONAI Label's answer; by default ``NAME_remark``.
         has_mask: whether its results have a mask, which MONAI Label then offers as a segmentation.
     """
@@ -91,7 +99,7 @@ class MeasurementInfo:
     legend: str = ""
     method: str = ""
     limits: str = ""
-    why_no_change: str = "a visit has no value, or the two cannot be compared"
+    is_charted: bool = True
     remark_name: str = ""
     has_mask: bool = False
 
@@ -147,6 +155,7 @@ class MeasurementResult:
         shapes: where it measured.
         remark: a sentence on what the values rest on, or on why there are none.
         mask: a boolean ``[299, 299]`` array over the knee's crop. It is not stored.
+        detail: anything for the measurements that build on this one. It is not stored either.
         version: of the measurement that made it, which the pipeline fills in.
     """
 
@@ -154,4 +163,5 @@ class MeasurementResult:
     shapes: tuple[Shape, ...] = ()
     remark: str = ""
     mask: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
+    detail: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
     version: str = ""

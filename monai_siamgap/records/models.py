@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+SEVERITY_THRESHOLD = 0.4
+"""That of a model which stores none: it was measured on the weights of release 0.2.0."""
+
 
 @dataclass(frozen=True)
 class ModelInfo:
@@ -13,6 +16,7 @@ class ModelInfo:
         grades: those that it knows.
         is_calibrated: whether it was fitted to a site's readers.
         earlier_hashes: by which earlier releases named the same model.
+        severity_threshold: the most by which noise moves its severity; see ``scripts/measure_progression.py``.
     """
 
     version: str
@@ -20,6 +24,7 @@ class ModelInfo:
     grades: tuple[int, ...]
     is_calibrated: bool = False
     earlier_hashes: tuple[str, ...] = ()
+    severity_threshold: float = SEVERITY_THRESHOLD
 
     def is_same(self, other: "ModelInfo") -> bool:
         """Whether two models grade alike, whichever releases named them."""

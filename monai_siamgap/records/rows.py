@@ -26,7 +26,10 @@ STUDY_COLUMNS = (
 )
 """The same for a study's ``knees.csv``."""
 
-LAST_COLUMN, LAST_STUDY_COLUMNS = "side_conflict", ("side_conflict", "is_knee", "first_visit")
+LAST_COLUMN, LAST_STUDY_COLUMNS = (
+    "side_conflict",
+    ("side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed"),
+)
 """Those after the measurements' own, in each table."""
 
 

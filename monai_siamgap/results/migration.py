@@ -21,9 +21,8 @@ from monai_siamgap.grades import KL_GRADES
 from monai_siamgap.radiographs.reading import read_radiograph
 from monai_siamgap.records.boxes import CROP_SIZE, Box
 from monai_siamgap.records.films import FilmRecord
-from monai_siamgap.records.knees import KneeRecord, SideSource
+from monai_siamgap.records.knees import SEVERITY, KneeRecord, SideSource, severity_result
 from monai_siamgap.records.measurements import MeasurementResult, Shape, Value
-from monai_siamgap.records.rows import LAST_COLUMN
 from monai_siamgap.release import FORMAT
 from monai_siamgap.results.identity import content_of, places_of, stamp_of
 from monai_siamgap.results.layout import PICTURES
@@ -66,12 +65,12 @@ def upgrade_request(stored: dict[str, Any]) -> dict[str, Any]:
     weights = stored.get("weights", name)
     model = {"version": stored["model"], "weights": weights, "grades": stored["grades"]}
     model |= {"is_calibrated": stored.get("calibrated", False), "earlier_hashes": [weights] * (weights != name)}
-    return stored | {"model": model, "measurements": [_JOINT_SPACE["info"]]}
+    return stored | {"model": model, "measurements": [_JOINT_SPACE["info"], SEVERITY]}
 
 
 def stored_columns(columns: list[str], stored_format: int) -> list[str]:
     """Those of an upgraded request's columns that its table has on disk."""
-    first_new = {1: "reason_code", 2: LAST_COLUMN}.get(stored_format)
+    first_new = {1: "reason_code", 2: SEVERITY.columns[0].name}.get(stored_format)
     return columns[: columns.index(first_new)] if first_new else columns
 
 
@@ -87,6 +86,10 @@ def upgrade_film(stored: dict[str, Any], written_ns: int) -> FilmRecord:
             knee if knee.reason else _with_joint_space(knee, row, outline, stored.get("spacing_source", ""))
             for knee, row, outline in zip(knees, rows, stored["outlines"], strict=True)
         )
+    knees = tuple(
+        it if it.grade is None else replace(it, measurements={**it.measurements, SEVERITY.name: severity_result(it)})
+        for it in knees
+    )
     is_undigested = digest is None and stored["stamp"]
     return FilmRecord(
         file=rows[0]["file"],

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv
 
-_TAIL = 0.025
+TAIL = 0.025
 
 
 def estimate(value: float, low: float, high: float) -> dict[str, float]:
@@ -15,7 +15,7 @@ def estimate(value: float, low: float, high: float) -> dict[str, float]:
 
 def interval(value: float, drawn: Sequence[float]) -> dict[str, float]:
     """A value with the percentile interval of its bootstrap samples."""
-    return estimate(value, *np.percentile(drawn, (100 * _TAIL, 100 - 100 * _TAIL)))
+    return estimate(value, *np.percentile(drawn, (100 * TAIL, 100 - 100 * TAIL)))
 
 
 def proportion_limits(hits: np.ndarray, patients: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
@@ -37,8 +37,8 @@ def proportion_limits(hits: np.ndarray, patients: np.ndarray, weights: np.ndarra
 def clopper_pearson(share: float, size: float) -> tuple[float, float]:
     """The exact interval of a share, for a sample's size that need not be whole."""
     hits, misses = size * share, size * (1 - share)
-    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+    low = betaincinv(hits, misses + 1, TAIL) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - TAIL) if misses else 1
     return float(low), float(high)
 
 
@@ -49,21 +49,13 @@ def widened(drawn: dict[str, float], patients: int, least: float, most: float) -
     ``1 - 0.025 ** (1 / patients)`` of a population may be unlike all of them, and score anything from ``least`` to
     ``most``. With hundreds of patients the bootstrap is the wider, and stands.
     """
-    value, unseen = drawn["value"], 1 - _TAIL ** (1 / patients)
+    value, unseen = drawn["value"], 1 - TAIL ** (1 / patients)
     low, high = value + unseen * (least - value), value + unseen * (most - value)
     return estimate(value, min(low, drawn["low"]), max(high, drawn["high"]))
 
 
-def clustered_mean(values: np.ndarray, patients: np.ndarray) -> dict[str, float] | None:
-    """A mean with Student's 95 % interval, on a standard error from leaving out one patient at a time.
-
-    Returns:
-        None for fewer than two patients, who show nothing of how patients differ.
-    """
-    patients = np.unique(patients, return_inverse=True)[1]
-    sums, sizes = np.bincount(patients, values), np.bincount(patients)
-    if (count := len(sizes)) < 2:
-        return None
-    mean, without = values.mean(), (values.sum() - sums) / (len(values) - sizes)
-    margin = stdtrit(count - 1, 1 - _TAIL) * np.sqrt((count - 1) * np.mean((without - mean) ** 2))
-    return estimate(mean, mean - margin, mean + margin)
+def difference(one: dict[str, float], other: dict[str, float]) -> dict[str, float]:
+    """One estimate less an independent one, with an interval from both of theirs (Newcombe's method)."""
+    value = one["value"] - other["value"]
+    down = np.hypot(one["value"] - one["low"], other["high"] - other["value"])
+    return estimate(value, value - down, value + np.hypot(one["high"] - one["value"], other["value"] - other["low"]))

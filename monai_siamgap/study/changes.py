@@ -1,15 +1,17 @@
 """Following each knee over its visits: the changes in its grade, and in what is measured on it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import date
 
-import numpy as np
-
-from monai_siamgap.records.measurements import Column, MeasurementInfo, MeasurementResult, Value
-from monai_siamgap.stats.intervals import clustered_mean
+from monai_siamgap.labels.visits import days_of
+from monai_siamgap.records.knees import KneeRecord
+from monai_siamgap.records.measurements import Alike, Column, MeasurementInfo
 from monai_siamgap.study.knee_visits import KneeVisit
+
+NO_VALUE, OTHER_VERSION = "no_value", "version"
+"""Why two visits have no change, beside the causes that a measurement declares."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +22,16 @@ class GradeChange:
         grade, model_grade: the changes in those of :class:`KneeVisit`.
         incident_oa: whether a later visit has OA, if the baseline had none.
         mixes_sources: whether one grade is a reader's and the other the model's.
+        is_noise: whether the model alone gives another grade, and its severity has hardly moved that way.
+        progressed: whether a later visit has a higher grade. Neither this nor incident OA holds for noise.
     """
 
     grade: int | None = None
     model_grade: int | None = None
     incident_oa: bool | None = None
     mixes_sources: bool = False
+    is_noise: bool = False
+    progressed: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +40,17 @@ class MeasuredChange:
 
     Attributes:
         values: by column, where the two visits can be compared.
-        is_other_version: whether they cannot, because another version of the measurement made one of them.
+        causes: for the other columns, why they cannot.
+        years: between the two, if that is known.
+        is_baseline: whether they are the same.
+        has_value: whether this visit has a followed value.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)
-    is_other_version: bool = False
+    causes: Mapping[str, str] = field(default_factory=dict)
+    years: float | None = None
+    is_baseline: bool = False
+    has_value: bool = False
 
 
 def courses(visits: Sequence[KneeVisit]) -> list[list[KneeVisit]]:
@@ -54,74 +66,77 @@ def courses(visits: Sequence[KneeVisit]) -> list[list[KneeVisit]]:
     return list(by_knee.values())
 
 
-def grade_changes(course: Sequence[KneeVisit]) -> dict[KneeVisit, GradeChange]:
-    """For each of a knee's visits that has a grade, from its baseline on."""
+def years_between(first: KneeVisit, later: KneeVisit) -> float | None:
+    """By the films' dates, or else by labels that state a time, such as ``baseline`` and ``12 months``."""
+    if first is later:
+        return 0
+    if (start := first.knee.film.date) and (end := later.knee.film.date):
+        return (date.fromisoformat(end) - date.fromisoformat(start)).days / 365.25
+    since, until = days_of(first.label), days_of(later.label)
+    return None if since is None or until is None else (until - since) / 365.25
+
+
+def grade_changes(course: Sequence[KneeVisit], threshold: float) -> dict[KneeVisit, GradeChange]:
+    """For each of a knee's visits that has a grade, from its baseline on. ``threshold`` is the model's."""
     graded = [(visit, visit.grade) for visit in course if visit.grade is not None]
     by_model = next((visit.model_grade for visit, _ in graded if visit.model_grade is not None), 0)
     changes = {}
     for visit, grade in graded:
         baseline, first = graded[0]
+        is_noise = grade != first and visit.grade_source == baseline.grade_source == "model"
+        is_noise = (
+            is_noise and (visit.answer.severity - baseline.answer.severity) * (-1) ** (grade < first) <= threshold
+        )
         changes[visit] = GradeChange(
             grade - first,
             None if visit.model_grade is None else visit.model_grade - by_model,
-            grade >= 2 if visit is not baseline and first < 2 else None,
+            grade >= 2 and not is_noise if visit is not baseline and first < 2 else None,
             visit.grade_source != baseline.grade_source,
+            is_noise,
+            None if visit is baseline else grade > first and not is_noise,
         )
     return changes
 
 
-def measured_changes(course: Sequence[KneeVisit], info: MeasurementInfo) -> dict[KneeVisit, MeasuredChange]:
-    """For each of a knee's visits that has a followed value of a measurement, from the first on."""
-    columns, results = info.followed_columns, {}
-    for visit in course:
-        if (result := visit.answer.measurements.get(info.name)) and any(it.name in result.values for it in columns):
-            results[visit] = result
-    baseline = next(iter(results.values()), MeasurementResult())
-    return {
-        visit: MeasuredChange(dict(_differences(baseline.values, result.values, columns)))
-        if result.version == baseline.version
-        else MeasuredChange(is_other_version=True)
-        for visit, result in results.items()
-    }
+def measured_changes(
+    course: Sequence[KneeVisit], info: MeasurementInfo, owners: Mapping[str, str]
+) -> dict[KneeVisit, MeasuredChange]:
+    """For each of a knee's visits that a measurement has seen. ``owners`` names the measurement of each column."""
+    columns = info.followed_columns
+    results = {it: result for it in course if columns and (result := it.answer.measurements.get(info.name))}
+    with_values = [it for it, result in results.items() if any(column.name in result.values for column in columns)]
+    changes = {}
+    for visit, result in results.items():
+        baseline = (with_values or list(results))[0]
+        first, causes, values = results[baseline], {}, {}
+        for it in columns:
+            if visit is not baseline and (cause := _obstacle(baseline.answer, visit.answer, it, owners)):
+                causes[it.name] = cause
+            elif it.name in result.values:
+                values[it.name] = round(float(result.values[it.name]) - float(first.values[it.name]), it.decimals)
+        years = years_between(baseline, visit)
+        changes[visit] = MeasuredChange(values, causes, years, visit is baseline, visit in with_values)
+    return changes
 
 
-def progression(changes: Sequence[Mapping[KneeVisit, GradeChange]]) -> dict[str, int]:
-    """Counts of knees, each once however many visits it has."""
-    followed = [list(of_knee.values())[1:] for of_knee in changes if len(of_knee) > 1]
-    return {
-        "followed": len(followed),
-        "worsened": sum((later[-1].grade or 0) > 0 for later in followed),
-        "improved": sum((later[-1].grade or 0) < 0 for later in followed),
-        "at_risk": sum(later[0].incident_oa is not None for later in followed),
-        "incident": sum(any(it.incident_oa for it in later) for later in followed),
-        "mixed_sources": sum(any(it.mixes_sources for it in later) for later in followed),
-    }
+def _obstacle(first: KneeRecord, later: KneeRecord, column: Column, owners: Mapping[str, str]) -> str:
+    """Why a column has no change between two visits, if it has none."""
+    one, other = (knee.measurements[owners[column.name]] for knee in (first, later))
+    if one.version != other.version:
+        return OTHER_VERSION
+    if not (one.values and other.values):
+        return NO_VALUE
+    for need in column.needs:
+        if not _are_alike(first, later, need, owners.get(need.column, "")):
+            return need.cause or need.column
+    return "" if column.name in one.values and column.name in other.values else NO_VALUE
 
 
-def mean_changes(changes: Sequence[Mapping[KneeVisit, MeasuredChange]], info: MeasurementInfo) -> dict[str, Any]:
-    """By column, the mean change from each knee's first measured visit to its last; nothing if none has two."""
-    last = [list(of_knee.items())[-1] for of_knee in changes if len(of_knee) > 1]
-    found = {}
-    for name in (column.name for column in info.followed_columns if last):
-        known = [(change.values[name], visit.cluster) for visit, change in last if name in change.values]
-        values, patients = np.reshape(known, (-1, 2)).T
-        found[name] = {"knees": len(known), "patients": len(set(patients)), "mean": clustered_mean(values, patients)}
-    return found
-
-
-def _differences(
-    first: Mapping[str, Value], later: Mapping[str, Value], columns: Sequence[Column]
-) -> Iterator[tuple[str, float]]:
-    for column in columns:
-        is_known = column.name in first and column.name in later
-        if is_known and all(
-            _are_alike(first.get(it.column), later.get(it.column), it.tolerance) for it in column.needs
-        ):
-            yield column.name, round(float(later[column.name]) - float(first[column.name]), column.decimals)
-
-
-def _are_alike(first: Value | None, later: Value | None, tolerance: float) -> bool:
-    """A number that a visit lacks shows no difference."""
-    if isinstance(first, str) or isinstance(later, str):
-        return first == later
-    return first is None or later is None or abs(later - first) <= tolerance * abs(first)
+def _are_alike(first: KneeRecord, later: KneeRecord, need: Alike, measurement: str) -> bool:
+    """A measurement that saw neither visit asks nothing of them. A value that it could not tell is like no other."""
+    if measurement not in first.measurements and measurement not in later.measurements:
+        return True
+    one, other = first.value(measurement, need.column), later.value(measurement, need.column)
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return round(abs(other - one), 9) <= need.tolerance * abs(one) + need.margin
+    return one is not None and one == other

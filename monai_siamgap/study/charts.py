@@ -1,7 +1,8 @@
 """The summary's figures, as SVG whose text can still be edited."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.stats.plots import BLUE, INK, draw_confusion
 from monai_siamgap.study.counting import LEFT_OUT, WITHOUT_GRADE
+from monai_siamgap.study.measurement_charts import draw_by_grade, draw_over_time
 
 _GREY = "#b8c2cc"
 _GRADES = [f"KL {grade}" for grade in KL_GRADES]
@@ -22,25 +25,34 @@ _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
+    "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
 
 
-def draw_charts(summary: dict[str, Any]) -> dict[str, str]:
+def draw_charts(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -> dict[str, str]:
     """The figures that a summary has the numbers for, by name."""
-    charts = {"flow": _svg(_flow, summary, 7, 5.8)}
+    charts = {"flow": _svg([_flow], summary, 7, 5.8)}
     if summary["prevalence"]:
-        charts["prevalence"] = _svg(_prevalence, summary, 7, 3.2)
+        charts["prevalence"] = _svg([_prevalence], summary, 7, 3.2)
     if "confusion" in summary.get("agreement", {}):
-        charts["confusion"] = _svg(_confusion, summary, 3.8, 3.6)
+        charts["confusion"] = _svg([_confusion], summary, 3.8, 3.6)
+    for info in measurements:
+        for name, draw in (("by_grade", draw_by_grade), ("over_time", draw_over_time)):
+            numbers = summary["measurements"][info.name][name]
+            if panels := [partial(draw, info.name, it) for it in info.columns if numbers.get(it.name)]:
+                charts[f"{info.name}_{name}"] = _svg(panels, summary, 7, 3.1)
     return charts
 
 
-def _svg(draw: Callable[[Axes, dict[str, Any]], None], summary: dict[str, Any], width: float, height: float) -> str:
+def _svg(
+    panels: Sequence[Callable[[Axes, dict[str, Any]], None]], summary: dict[str, Any], width: float, height: float
+) -> str:
     with rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
-        draw(figure.subplots(), summary)
+        for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+            draw(axes, summary)
         figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None})
     return text.getvalue()
 

@@ -33,6 +33,12 @@ def sample_of(visits: Sequence[KneeVisit], read: Mapping[KneeVisit, Sampled]) ->
 
 def prevalence(visits: Sequence[KneeVisit], sample: RandomSample, grades: Sequence[int]) -> dict[str, Any]:
     """Those keys of ``summary.json``. ``grades`` are the model's."""
+    found = first_prevalence(visits, sample, grades)
+    return found | (_by_visit(visits, min(grades) < 2 <= max(grades)) if found["prevalence"] else {})
+
+
+def first_prevalence(visits: Sequence[KneeVisit], sample: RandomSample, grades: Sequence[int]) -> dict[str, Any]:
+    """Those that are of each knee's first visit."""
     found: dict[str, Any] = {
         "prevalence": None,
         "prevalence_by_grade": [],
@@ -61,7 +67,7 @@ def prevalence(visits: Sequence[KneeVisit], sample: RandomSample, grades: Sequen
             "prevalence_knees": len(knees),
             "prevalence_read": int((read.weights > 0).sum()),
         }
-    return found | (_by_visit(visits, has_model) if found["prevalence"] else {})
+    return found
 
 
 def _by_visit(visits: Sequence[KneeVisit], has_model: bool) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class StudyFilm:
         label: its visit's label, by the label table, or else by its path or tags.
         is_labelled: whether the table gave it.
         rows: the label table's rows that may be of this film.
+        named: those, and its patient's rows of other visits.
         confirmed: the places of those that are shown to be.
     """
 
@@ -58,6 +59,7 @@ class StudyFilm:
     label: str = ""
     is_labelled: bool = False
     rows: tuple[LabelRow, ...] = ()
+    named: tuple[LabelRow, ...] = ()
     confirmed: frozenset[str] = frozenset()
 
 

@@ -87,24 +87,28 @@ def assemble_results(
 
 
 def open_study(
-    results: ResultsFolder, labels: Path | None = None, project: str | None = None, columns: Sequence[str] = ()
+    results: ResultsFolder,
+    labels: Path | None = None,
+    project: str | None = None,
+    columns: Sequence[str] = (),
+    by: str = "",
 ) -> Study:
     """:func:`assemble_results` with the options of a command, which is told what did not fit.
 
     Args:
         results: the folder.
         labels: a table, grade folders, or another results folder or its readings.
-        project, columns: as for :func:`read_labels`.
+        project, columns, by: as for :func:`read_labels`.
 
     Raises:
         UserError: if there are no results, or the table is unreadable or fits none of the films.
     """
     other = results_of_readings(labels) if labels else None
-    if (project or columns) and (other or not labels or labels.is_dir()):
-        raise UserError("--column and --project are about a label table; give one with --labels")
+    if (project or columns or by) and (other or not labels or labels.is_dir()):
+        raise UserError("--column, --project and --by are about a label table; give one with --labels")
     table = None
     if labels and not other:
-        table = _from_folders(labels) if labels.is_dir() else read_labels(labels, project, columns, needs_grades=False)
+        table = _from_folders(labels) if labels.is_dir() else read_labels(labels, project, columns, False, by)
     study = assemble_results(results, table, ResultsFolder(other) if other else None)
     if not study.films:
         raise UserError(f"{results.path} has no rows yet; run siamgap predict to its end")

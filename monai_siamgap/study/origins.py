@@ -87,6 +87,7 @@ def _with_rows(film: StudyFilm, match: Match, claims: Counter[str]) -> StudyFilm
     return replace(
         film,
         rows=rows,
+        named=tuple(naming),
         confirmed=match.confirmed,
         patient=patient,
         is_settled=bool(patient) and any(row.file for row in rows),

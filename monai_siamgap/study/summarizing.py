@@ -14,12 +14,14 @@ from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.release import FORMAT, INSTALLED
 from monai_siamgap.results.folder import ResultsFolder
 from monai_siamgap.study.agreement import agreement
-from monai_siamgap.study.changes import mean_changes, progression
+from monai_siamgap.study.changes import OTHER_VERSION
+from monai_siamgap.study.comparing import compare_groups
 from monai_siamgap.study.counting import LEFT_OUT, counts_of, films_left_out
 from monai_siamgap.study.estimates import prevalence
 from monai_siamgap.study.knee_table import KneeTable
 from monai_siamgap.study.loading import Study, open_study
 from monai_siamgap.study.summary_page import write_page
+from monai_siamgap.study.trends import by_grade, charted_columns, mean_changes, over_time, progression
 from monai_siamgap.study.wording import cautions, headline
 
 logger = logging.getLogger(__name__)
@@ -45,6 +47,7 @@ def summarize(
     project: str | None = None,
     columns: Sequence[str] = (),
     random_labels: bool = False,
+    by: str = "",
 ) -> dict[str, Any]:
     """Write a study's table and summary into a new folder, and give the content of ``summary.json``.
 
@@ -55,11 +58,14 @@ def summarize(
         project: use only the rows of this OAI reading project.
         columns: each ``ROLE=HEADER``, for the table's columns whose meaning is not certain.
         random_labels: whether the table's knees are a random sample.
+        by: the header of the table's column whose groups are compared.
     """
     require_empty(output)
     folder = ResultsFolder(results)
-    study, request = open_study(folder, labels, project, columns), folder.request
-    table, not_images = KneeTable(study, request.measurements, random_labels), folder.not_images()
+    study, request = open_study(folder, labels, project, columns, by), folder.request
+    table = KneeTable(study, request.measurements, random_labels, request.model.severity_threshold)
+    charted = {info.name: [it.name for it in charted_columns(table.visits, info)] for info in table.measurements}
+    not_images = folder.not_images()
     summary = {
         "siamgap_format": FORMAT,
         "software": __version__,
@@ -74,19 +80,22 @@ def summarize(
         "sample": _sample(table),
         **prevalence(table.visits, table.sample, request.model.grades),
         "progression": progression(table.grade_changes),
-        "measurements": {info.name: _measurement(table, info) for info in table.measurements},
+        "severity_threshold": request.model.severity_threshold,
+        "measurements": {info.name: _measurement(table, info, charted[info.name]) for info in table.measurements},
     }
     if found := agreement(table.visits, table.sample):
         summary["agreement"] = found
     for info in table.measurements:
         if change := mean_changes(table.measured_changes[info.name], info):
             summary[f"{info.name}_change"] = change
+    if by:
+        summary["by_group"] = compare_groups(table, request.model.grades, charted)
     summary["cautions"] = cautions(summary, table.measurements)
     table.write(output / "knees.csv")
     write_csv(output / "left_out.csv", ["what", "why"], _left_out(study, table, not_images))
     write_json(output / "summary.json", summary)
     write_page(summary, table.measurements, output)
-    for line in (*headline(summary), *summary["cautions"]):
+    for line in (*headline(summary, table.measurements), *summary["cautions"]):
         logger.info("%s", line)
     logger.info("Table:   %s\nSummary: %s", output / "knees.csv", output / "summary.html")
     return summary
@@ -115,12 +124,14 @@ def _left_out(study: Study, table: KneeTable, not_images: Sequence[str]) -> Iter
     yield from ((row.where, why) for row, why in study.unmatched.items())
 
 
-def _measurement(table: KneeTable, info: MeasurementInfo) -> dict[str, Any]:
-    """How many knee-visits each version measured; how many knees were measured twice; and by different versions."""
-    results = (it.answer.measurements.get(info.name) for it in table.visits)
-    last = [list(of_knee.values())[-1] for of_knee in table.measured_changes[info.name] if len(of_knee) > 1]
+def _measurement(table: KneeTable, info: MeasurementInfo, charted: Sequence[str]) -> dict[str, Any]:
+    """How many knee-visits each version measured, and knees twice or by different versions; and the charts' numbers."""
+    results, courses = (it.answer.measurements.get(info.name) for it in table.visits), table.measured_changes[info.name]
+    last = [own[-1] for course in courses if len(own := [it for it in course.values() if it.has_value]) > 1]
     return {
         "versions": dict(Counter(result.version for result in results if result)),
         "followed": len(last),
-        "mixed_versions": sum(change.is_other_version for change in last),
+        "mixed_versions": sum(OTHER_VERSION in change.causes.values() for change in last),
+        "by_grade": {name: by_grade(table.visits, info, name) for name in charted},
+        "over_time": {name: over_time(courses, name) for name in charted},
     }

@@ -1,11 +1,13 @@
 """A summary's findings and cautions as sentences, which the console and the page share. None names a patient."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from monai_siamgap.labels.readers import UNRESOLVED
 from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.stats.prevalence import FEWEST_READINGS, Estimate
+from monai_siamgap.study.changes import OTHER_VERSION
 from monai_siamgap.study.counting import LEFT_OUT, WITHOUT_GRADE
 
 
@@ -14,9 +16,20 @@ def percent(it: Estimate) -> str:
     return f"{100 * it['value']:.1f} % ({100 * it['low']:.1f} to {100 * it['high']:.1f})"
 
 
-def decimal(it: Estimate) -> str:
+def points(it: Estimate) -> str:
+    """A difference of shares, such as ``−3.0 points (−8.9 to 2.7)``."""
+    return percent(it).replace("%", "points").replace("-", "−")
+
+
+def decimal(it: Estimate, digits: int = 2) -> str:
     """Such as ``0.76 (0.68 to 0.82)``."""
-    return f"{it['value']:.2f} ({it['low']:.2f} to {it['high']:.2f})".replace("-", "−")
+    value, low, high = (f"{it[end]:z.{digits}f}" for end in ("value", "low", "high"))
+    return f"{value} ({low} to {high})".replace("-", "−")
+
+
+def causes_of(left_out: Mapping[str, int]) -> str:
+    """Why pairs of visits have no change, such as ``rim, 3; no value, 1``."""
+    return "; ".join(f"{cause.replace('_', ' ')}, {count:,}" for cause, count in left_out.items()) or "none"
 
 
 def left_out_of(counts: dict[str, Any]) -> str:
@@ -33,8 +46,8 @@ def _listed(words: dict[str, str], counts: dict[str, int]) -> str:
     return "; ".join(f"{text.lower()}, {counts[name]:,}" for name, text in words.items() if counts.get(name))
 
 
-def headline(summary: dict[str, Any]) -> list[str]:
-    """The counts, the prevalence and the agreement."""
+def headline(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -> list[str]:
+    """The counts, the prevalence, the agreement, and the yearly change in what is charted."""
     counts, agreement = summary["counts"], summary.get("agreement", {})
     lines = [
         f"Knees: {counts['knees']:,}. Patients: {counts['patients']:,}. Knee-visits: {counts['knee_visits']:,}, "
@@ -52,6 +65,12 @@ def headline(summary: dict[str, Any]) -> list[str]:
         )
     if "quadratic_kappa" in agreement:
         lines.append(f"Quadratic kappa against the readers: {decimal(agreement['quadratic_kappa'])}.")
+    for info in (it for it in measurements if f"{it.name}_change" in summary):
+        for column in (it for it in info.columns if it.name in summary["measurements"][info.name]["over_time"]):
+            if (it := summary[f"{info.name}_change"][column.name])["per_year"]:
+                lines.append(
+                    f"{column.meaning}: a change of {decimal(it['per_year'], 3)} a year, in {it['per_year_knees']:,} knees."
+                )
     return lines
 
 
@@ -169,7 +188,11 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
             "The column model_grade_change has the model's at both visits.",
         ),
-        *(it for info in measurements for it in _of_measurement(summary, info)),
+        *_of_changes(summary, measurements),
+        (
+            without_group := summary.get("by_group", {}).get("without_group"),
+            f"Knees that the label table puts in no group: {without_group or 0:,}.",
+        ),
         (
             counts["own_patients"],
             f"Files that tell no patient, and count as a patient each: {counts['own_patients']:,}. If some are of one "
@@ -192,18 +215,18 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
     return [text for applies, text in possible if applies]
 
 
-def _of_measurement(summary: dict[str, Any], info: MeasurementInfo) -> Iterator[tuple[int, str]]:
-    counts, title = summary["measurements"][info.name], info.title.lower()
-    mixed, changes = counts["mixed_versions"], summary.get(f"{info.name}_change", {})
-    yield (
-        mixed,
-        f"Knees whose {title} has no change, because different versions measured their visits: {mixed:,}. "
-        "To measure all alike, grade the films again into a new folder.",
-    )
-    lacking = {it: counts["followed"] - mixed - changes[it.name]["knees"] for it in info.followed_columns if changes}
-    most = max(lacking.values(), default=0)
-    names = " and ".join(column.name for column, count in lacking.items() if count == most)
-    yield most, f"Knees that have no change in {names}, because {info.why_no_change}: {most:,}."
+def _of_changes(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -> Iterator[tuple[int, str]]:
+    most: Counter[str] = Counter()
+    for info in measurements:
+        yield (
+            mixed := summary["measurements"][info.name]["mixed_versions"],
+            f"Knees whose {info.title.lower()} has no change, because different versions measured their visits: "
+            f"{mixed:,}. To measure all alike, grade the films again into a new folder.",
+        )
+        for it in summary.get(f"{info.name}_change", {}).values():
+            most |= Counter(it["left_out"])
+    del most[OTHER_VERSION]
+    yield len(most), f"Pairs of visits that have no change in some measured value, by cause: {causes_of(most)}."
 
 
 def _is_corrected(summary: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import trange
 
 from monai_siamgap.anatomy.margins import Margins
-from scripts.joint_space.variations import Move
+from monai_siamgap.anatomy.moves import Move
 
 Tracer = Callable[[np.ndarray], list[Margins]]
 
