@@ -12,6 +12,7 @@ from torch import nn
 from monai_siamgap import Bundle
 from monai_siamgap.anatomy.locator_nets import EXAMINER_WINDOW, SCOUT_WINDOW, LocatorNets
 from monai_siamgap.anatomy.margin_net import MarginNet, joint_windows
+from monai_siamgap.anatomy.rim_net import COLUMNS, ROWS, RimNet
 from monai_siamgap.compute.graphs import STORED, export, stored_path
 from monai_siamgap.compute.winograd_layers import with_winograd
 from monai_siamgap.networks.weights import fold_batch_norm
@@ -25,6 +26,7 @@ def shipped_layers() -> Iterator[tuple[nn.Module, torch.Tensor]]:
     yield locator.scout.layers, torch.zeros(1, 1, *SCOUT_WINDOW)
     yield locator.examiner.trunk, torch.zeros(1, 1, *EXAMINER_WINDOW)
     yield MarginNet().unet.eval(), joint_windows(crop)
+    yield RimNet().unet.eval(), torch.zeros(2, 2, ROWS, COLUMNS)
     yield nn.Sequential(*PolarityNet()), sketch(crop)
     patch = torch.zeros(1, 1, grader.resolution, grader.resolution)
     maps = grader.forward_intermediates(torch.zeros(1, 1, 128, 128))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from monai.bundle import ConfigParser
 
 from monai_siamgap.bundles.configs import Config, class_name, expose, read_config, root_cause, standalone, write_config
-from monai_siamgap.bundles.migration import JOINT_SPACE, LOCATOR, model_file, upgrade_config, upgrade_metadata
+from monai_siamgap.bundles.migration import JOINT_SPACE, LOCATOR, RIM, model_file, upgrade_config, upgrade_metadata
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import file_digest, require_empty, write_json
 from monai_siamgap.networks import GradingNet
@@ -125,7 +125,8 @@ class Bundle:
         require_empty(folder)
         kept = [self.root / "LICENSE", *self.configs.iterdir(), *self.root.glob("docs/*")]
         sources = {it.relative_to(self.root): it for it in kept}
-        models = {it.name for it in self.root.glob("models/*") if it.suffix not in _EXPORTS} | {LOCATOR, JOINT_SPACE}
+        models = {it.name for it in self.root.glob("models/*") if it.suffix not in _EXPORTS}
+        models |= {LOCATOR, JOINT_SPACE, RIM}
         sources |= {Path("models", name): model_file(self.root, self.format, name) for name in models}
         for name, source in sources.items():
             if source.is_file():

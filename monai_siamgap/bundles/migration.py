@@ -10,7 +10,7 @@ from monai_siamgap.bundles.configs import Config, class_name, map_text, read_con
 from monai_siamgap.files import file_digest, short_hash
 from monai_siamgap.release import FORMAT, INSTALLED
 
-LOCATOR, JOINT_SPACE = "knee_locator.pt", "joint_space.pt"
+LOCATOR, JOINT_SPACE, RIM = "knee_locator.pt", "joint_space.pt", "rim.pt"
 
 # By format: the names that its configs have, and those that the next one's have in their place
 _MOVED = {
@@ -86,10 +86,10 @@ def upgrade_metadata(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def model_file(root: Path, stored_format: int, name: str) -> Path:
-    """A bundle's weights. Format 1 had another locator, and format 2 needed no joint space of its own."""
+    """A bundle's weights. Format 1 had another locator, and format 2 needed no joint space or rim of its own."""
     own = root / "models" / name
     is_replaced = stored_format == 1 and name == LOCATOR
-    is_lent = stored_format < 3 and name == JOINT_SPACE and not own.is_file()
+    is_lent = stored_format < 3 and name in (JOINT_SPACE, RIM) and not own.is_file()
     return INSTALLED / "models" / name if is_replaced or is_lent else own
 
 

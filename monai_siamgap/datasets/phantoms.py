@@ -27,11 +27,16 @@ class Phantom(NamedTuple):
 
 
 def draw_phantom(
-    grade: int, random: np.random.Generator, on_left: bool | None = None, gaps: tuple[float, float] | None = None
+    grade: int,
+    random: np.random.Generator,
+    on_left: bool | None = None,
+    gaps: tuple[float, float] | None = None,
+    rim: float = 0,
 ) -> Phantom:
     """A femur over a tibia. With the grade, an osteophyte grows on one margin and the joint space there narrows.
 
-    ``gaps`` sets the joint space in pixels instead: on the osteophyte's side, and on the other.
+    ``gaps`` sets the joint space in pixels instead: on the osteophyte's side, and on the other. ``rim`` is how many
+    pixels the plateau's rim stands above its floor, as under an oblique beam.
     """
     on_left = bool(random.integers(2)) if on_left is None else on_left
     middle, joint, half_width = 149 + random.normal(0, 3), 168 + random.normal(0, 4), 112 + random.normal(0, 3)
@@ -52,6 +57,8 @@ def draw_phantom(
     grain = ndimage.gaussian_filter(random.normal(size=film.shape), 1.5)
     for depth in (femur, tibia):
         film += expit(depth) * (0.27 + 0.15 * np.tanh(depth / 40) + 0.12 * np.exp(-np.abs(depth) / 4) + 0.1 * grain)
+    if rim:
+        film += 0.1 * expit(2 * np.minimum(tibia_width - np.abs(x - middle), y - floor + rim)) * expit(-tibia)
     film += 0.38 * expit(spur)
     film = film * random.uniform(0.8, 1.05) + random.normal(0, 0.008, film.shape)
     pixels = (film.clip(0, 1) * 255).astype(np.uint8)

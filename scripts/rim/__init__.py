@@ -1,0 +1,1 @@
+"""Remakes ``models/rim.pt``: ``python -m scripts.rim DATASET``."""
