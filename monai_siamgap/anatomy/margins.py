@@ -81,7 +81,7 @@ class Margins(NamedTuple):
         return float((self.right - self.left) * pixel[0] / np.cos(self.tilt(pixel)))
 
     def calipers(self, pixel: Point = (1, 1)) -> list[Caliper]:
-        """The shortest, at image left and at image right. Their lengths are in the unit of ``pixel``, and 0 for bone on bone."""
+        """The shortest, at image left and right. Their lengths are in the unit of ``pixel``; 0 for bone on bone."""
         calipers = []
         for columns in self.weight_bearing():
             x = CENTRES[columns]

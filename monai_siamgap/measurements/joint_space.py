@@ -27,7 +27,7 @@ REMARKS = {
     ),
     "NominalScannedPixelSpacing": f"Millimetres are by Nominal Scanned Pixel Spacing (0018,2010). {_AT_DETECTOR}",
     "header": f"Millimetres are by the spacing in the file's header. {_MAGNIFIED}",
-    "no_spacing": "There are no millimetres, since the file gives no pixel spacing that fits its field of view and a knee.",
+    "no_spacing": "There are no millimetres, since no pixel spacing fits the file's field of view and a knee.",
     "no_floor": "The {} width is withheld, since the floor of that plateau cannot be told from its rim.",
     "no_fibula": "The joint space has no widths, since the fibula is not clear enough to tell medial from lateral.",
     "distorted": "The joint space has no widths, since the knee's proportions show a squashed or stretched film.",
@@ -67,7 +67,7 @@ class JointSpaceWidth(Measurement):
         code=Code("JOINT_SPACE", SCHEME, "Tibiofemoral joint space"),
         legend="Minimum widths; % is of the tibial plateau's width.",
         method="The minimum joint space width of each compartment was measured automatically within its weight-bearing "
-        "part. Two visits were compared only where their medial rim distances lay within 1.25 % of the plateau's width, "
+        "part. Two visits were compared only where their medial rim distances lay within 1.25 % of the plateau, "
         "which is about 1 mm. Millimetres also needed a pixel spacing from the same source, and plateau widths within "
         "10 %.",
         limits="Narrowing is negative. Another position of the knee looks like a change. Millimetres are corrected for "

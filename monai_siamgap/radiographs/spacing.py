@@ -34,7 +34,7 @@ def pixel_size(header: Dataset | None) -> Size | None:
 
 
 def spacings(header: Dataset) -> tuple[Spacing, ...]:
-    """The best first. Millimetres in the patient cannot be compared with those at the detector, so each has its source."""
+    """The best first. Millimetres in the patient are not those at the detector, so each has its own source."""
     sizes = _sizes(header)
     shape = next((rows / columns for rows, columns in sizes.values()), 1)
     sizes = {tag: it for tag, it in sizes.items() if not _is_default(it[1]) and _is_near(it[0] / it[1], shape)}

@@ -37,10 +37,12 @@ class GroupMeans:
             np.unique(patients, return_inverse=True)[1],
             np.ones(len(values)) if weights is None else weights,
         )
-        fit = WLS(values, np.eye(len(present))[place], weights).fit()
         shares = np.zeros((patients.max() + 1, len(present)))
         np.add.at(shares, (patients, place), weights / np.bincount(place, weights)[place])
         self._places = {int(group): at for at, group in enumerate(present) if np.count_nonzero(shares[:, at]) > 1}
+        if not self._places:
+            return
+        fit = WLS(values, np.eye(len(present))[place], weights).fit()
         self._means, self._sizes = fit.params, 1 / np.square(shares).sum(0)
         scale = np.sqrt(1 - 1 / self._sizes)[place] / np.maximum(1 - shares[patients, place], 1e-9)
         scores = fit.model.wexog * (fit.wresid * scale)[:, None]

@@ -68,9 +68,8 @@ def headline(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
     for info in (it for it in measurements if f"{it.name}_change" in summary):
         for column in (it for it in info.columns if it.name in summary["measurements"][info.name]["over_time"]):
             if (it := summary[f"{info.name}_change"][column.name])["per_year"]:
-                lines.append(
-                    f"{column.meaning}: a change of {decimal(it['per_year'], 3)} a year, in {it['per_year_knees']:,} knees."
-                )
+                rate = decimal(it["per_year"], 3)
+                lines.append(f"{column.meaning}: a change of {rate} a year, in {it['per_year_knees']:,} knees.")
     return lines
 
 
