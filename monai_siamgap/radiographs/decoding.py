@@ -53,6 +53,13 @@ _CODECS: dict[str, Callable[..., np.ndarray]] = {
     for number in numbers
 }
 
+READABLE_SYNTAXES = frozenset({*_UNENCAPSULATED, *_WRAPPERS, _RLE, *_CODECS}) - {""}
+"""The transfer syntaxes that are decoded here."""
+LOSSLESS_SYNTAXES = READABLE_SYNTAXES.difference(_CODECS).union(
+    f"{_ROOT}.4.{number}" for number in (57, 70, 80, 90, 92, 110, 201, 202)
+)
+"""Those of them that cannot have changed a pixel."""
+
 
 def stored_values(dataset: Dataset, threads: int = 1) -> np.ndarray:
     """The one frame as integers: ``[H, W]``, or ``[H, W, 3]`` in RGB.
@@ -63,7 +70,7 @@ def stored_values(dataset: Dataset, threads: int = 1) -> np.ndarray:
     syntax, allocated = text(dataset.file_meta, "TransferSyntaxUID"), int(number(dataset, "BitsAllocated"))
     if not allocated:  # pydicom gives no tags at all for a file that ends within compressed pixels
         raise Refusal(ReasonCode.DAMAGED, DAMAGED)
-    if syntax not in (*_UNENCAPSULATED, *_WRAPPERS, _RLE, *_CODECS):
+    if syntax and syntax not in READABLE_SYNTAXES:
         raise _unsupported(f"its transfer syntax ({UID(syntax[:64]).name})")
     if allocated not in (8, 16, 32) or "FloatPixelData" in dataset:
         raise _unsupported(f"its type of pixel ({allocated} bits)")

@@ -2,24 +2,26 @@
 
 import logging
 import ssl
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakSet
 
 from pydicom import Dataset
 from pynetdicom import AE, _config, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.service.connections import TIMEOUT, Meter
+from monai_siamgap.service.calls import PDU_BYTES, Call
+from monai_siamgap.service.connections import STOPPING, TIMEOUT
 from monai_siamgap.service.inbox import Inbox
+from monai_siamgap.service.listener import Listener
 from monai_siamgap.service.memory import is_larger
 from monai_siamgap.service.settings import Settings
 
 logger = logging.getLogger(__name__)
 SUCCESS, OUT_OF_RESOURCES = 0x0000, 0xA700
-_UNKNOWN_CALLER = (1, 1, 3)  # rejected for good, by the service user, for the calling AE title
-_STANDARD_SYNTAX = "1.2.840.10008.1.2"
-_ASSOCIATIONS, _PDU_BYTES = 32, 2**20
 
 
 @contextmanager
@@ -31,49 +33,30 @@ def receiving(settings: Settings, inbox: Inbox, tls: ssl.SSLContext | None) -> I
     """
     # Any class is taken, private ones too: one that is turned down fails the sender's whole job, knees included.
     _config.UNRESTRICTED_STORAGE_SERVICE = True
+    _config.VALIDATORS["UI"] = lambda _: (True, "")  # some devices write UIDs of over 64 characters
     entity = AE(settings.ae_title)
     entity.add_supported_context(Verification)
-    entity.require_called_aet, entity.require_calling_aet = True, [it.ae_title for it in settings.callers]
-    entity.maximum_associations, entity.maximum_pdu_size, entity.network_timeout = _ASSOCIATIONS, _PDU_BYTES, TIMEOUT
+    entity.maximum_associations = sys.maxsize  # a Call counts them, without the connections that have asked for none
+    entity.maximum_pdu_size, entity.network_timeout, entity.acse_timeout = PDU_BYTES, TIMEOUT, TIMEOUT
+    calls: WeakSet[Call] = WeakSet()
     handlers: list = [
-        (evt.EVT_CONN_OPEN, Meter, [settings.max_bytes + _PDU_BYTES]),
-        (evt.EVT_REQUESTED, _check_caller, [settings]),
-        (evt.EVT_REQUESTED, _prefer_standard_syntaxes),
-        (evt.EVT_REJECTED, _log_rejection),
+        (evt.EVT_CONN_OPEN, lambda event: calls.add(Call(event.assoc, settings))),
         (evt.EVT_C_STORE, _store, [inbox, settings]),
     ]
+    address = (settings.host, settings.dicom_port)
     try:
-        server = entity.start_server((settings.host, settings.dicom_port), False, tls, handlers)
+        listener = entity.make_server(address, ssl_context=tls, evt_handlers=handlers, server_class=Listener)
     except OSError as error:
         raise UserError(f"port {settings.dicom_port}: {error.strerror}; choose another with --dicom-port") from error
+    threading.Thread(target=listener.serve_forever, args=[0.1], daemon=True).start()
     try:
-        assert server
-        yield server.server_address[1]
+        yield listener.server_address[1]
     finally:
-        entity.shutdown()
-
-
-def _check_caller(event: evt.Event, settings: Settings) -> None:
-    caller = event.assoc.requestor
-    assert caller.primitive
-    if settings.callers and not any(
-        it.fits(caller.primitive.calling_ae_title, caller.address) for it in settings.callers
-    ):
-        event.assoc.acse.send_reject(*_UNKNOWN_CALLER)
-        _log_rejection(event)
-        event.assoc.kill()
-
-
-def _log_rejection(event: evt.Event) -> None:
-    caller, answer = event.assoc.requestor, event.assoc.acceptor.primitive
-    assert caller.primitive and answer
-    logger.warning("Rejected %a at %s: %s.", caller.primitive.calling_ae_title, caller.address, answer.reason_str)
-
-
-def _prefer_standard_syntaxes(event: evt.Event) -> None:
-    """The sender's first choice is taken, so that it need not transcode; but no decoder knows a vendor's own."""
-    for context in event.assoc.requestor.requested_contexts:
-        context.transfer_syntax.sort(key=lambda it: not it.startswith(_STANDARD_SYNTAX))
+        listener.shutdown()
+        for call in calls:
+            call.break_off(STOPPING)
+        for association in entity.active_associations:
+            association.join()
 
 
 def _store(event: evt.Event, inbox: Inbox, settings: Settings) -> int | Dataset:

@@ -3,26 +3,20 @@
 import logging
 import ssl
 import threading
+from collections.abc import Callable
+from functools import partial
 
-from pydicom.uid import (
-    ComprehensiveSRStorage,
-    ExplicitVRLittleEndian,
-    ImplicitVRLittleEndian,
-    SecondaryCaptureImageStorage,
-)
-from pynetdicom import AE, Association, evt
-from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
-
-from monai_siamgap.service.connections import TIMEOUT, tune
+from monai_siamgap.service.connections import TIMEOUT
 from monai_siamgap.service.outbox import Outbox, PendingResult
+from monai_siamgap.service.pacs import Pacs
 from monai_siamgap.service.settings import Peer
 
 logger = logging.getLogger(__name__)
-_FIRST_PAUSE, _LONGEST_PAUSE, _LINGER, _CONNECT_TIMEOUT = 0.5, 30, 0.5, 10
+_FIRST_PAUSE, _LONGEST_PAUSE, _LINGER = 0.5, 30, 0.5
 
 
 class Sender:
-    """A result leaves the outbox only when the PACS has said that it is stored.
+    """A result leaves the outbox only when the PACS has said that it has it.
 
     Args:
         outbox: the results.
@@ -32,83 +26,67 @@ class Sender:
         stop: ends :meth:`run`.
 
     Attributes:
-        trouble: why the PACS cannot be reached, for as long as that lasts.
+        trouble: why no result can be sent, for as long as that lasts.
     """
 
     def __init__(
         self, outbox: Outbox, pacs: Peer, ae_title: str, tls: ssl.SSLContext | None, stop: threading.Event
     ) -> None:
         self.trouble = ""
-        self._outbox, self._pacs, self._tls, self._stop = outbox, pacs, tls, stop
-        self._entity = AE(ae_title)
-        self._entity.connection_timeout, self._entity.dimse_timeout = _CONNECT_TIMEOUT, TIMEOUT
-        for sop_class in (ComprehensiveSRStorage, SecondaryCaptureImageStorage):
-            self._entity.add_requested_context(sop_class, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
+        self._outbox, self._pacs, self._stop = outbox, Pacs(pacs, ae_title, tls, TIMEOUT), stop
+        self._pause, self._causes = _FIRST_PAUSE, set[str]()
+        self._outcome: Callable[[], None] | None = None  # until it is recorded, so that a full disk repeats no result
 
     def run(self) -> None:
-        pause = _FIRST_PAUSE
         while not self._stop.is_set():
-            if not self._outbox.is_due(_LINGER):
-                continue
             try:
-                association = self._associate()
-            except (OSError, UnicodeError) as error:  # also for a host's name that is not known
-                if not self.trouble:
-                    logger.warning("Results wait for the PACS, and are tried again: %s.", error)
-                self.trouble = str(error)
-                self._stop.wait(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
-                continue
-            if self.trouble:
-                logger.info("The PACS answers again.")
-            self.trouble, pause = "", _FIRST_PAUSE
-            self._empty_outbox(association)
+                self._record_outcome()
+                if self._outbox.is_due(_LINGER):
+                    self._empty_outbox()
+            except OSError as error:
+                if not self._stop.is_set():
+                    self._wait(error)
 
     def stop(self) -> None:
         """End :meth:`run`, without waiting for a PACS that stalls."""
         self._stop.set()
-        for association in self._entity.active_associations:
-            association.abort()
-            association.dimse.msg_queue.put((None, None))  # what a time-out gives to the thread that waits
+        self._pacs.close()
 
-    def _associate(self) -> Association:
-        association = self._entity.associate(
-            self._pacs.host,
-            self._pacs.port,
-            ae_title=self._pacs.ae_title,
-            tls_args=(self._tls, self._pacs.host) if self._tls else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
-        )
-        if association.is_rejected:
-            raise ConnectionError(f"it rejects the call; check its AE title, and that it knows {self._entity.ae_title}")
-        if association.rejected_contexts and not association.accepted_contexts:
-            raise ConnectionError("it takes neither Structured Reports nor Secondary Captures")
-        if not association.is_established:
-            raise ConnectionError("it does not answer" + ", or TLS fails" * bool(self._tls))
-        return association
+    def _wait(self, error: OSError) -> None:
+        trouble = str(error) if isinstance(error, ConnectionError) else f"the outbox failed ({error.strerror or error})"
+        if trouble != self.trouble:
+            logger.warning("Results wait for the PACS, and are tried again: %s.", trouble)
+        self.trouble = trouble
+        self._stop.wait(self._pause)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
-    def _empty_outbox(self, association: Association) -> None:
-        while self._outbox.is_due(_LINGER) and association.is_established and not self._stop.is_set():
-            result = self._outbox.take()
-            try:
-                failure = self._send(association, result)
-            except Exception as error:  # one result must not hold up the others; the text could name the patient
-                failure = type(error).__name__
-            if failure:
-                self._outbox.postpone(result)
-                if not result.refusals:
-                    logger.warning("The PACS did not take %s (%s). It is tried again later.", result.name, failure)
-        association.release()
+    def _empty_outbox(self) -> None:
+        with self._pacs.call():
+            is_due = self._outbox.is_due(0)
+            while is_due:  # each call settles or postpones a result, so a PACS that hangs up at once causes no loop
+                self._outcome = self._send(self._outbox.take())
+                self._record_outcome()
+                is_due = self._outbox.is_due(_LINGER) and self._pacs.is_connected
 
-    def _send(self, association: Association, result: PendingResult) -> str:
-        """Gives what went wrong, if anything."""
-        path = self._outbox.results / result.name
-        if not path.is_file():
+    def _send(self, result: PendingResult) -> Callable[[], None]:
+        """Gives what to record in the outbox."""
+        try:
+            cause = self._pacs.store(self._outbox.results / result.name)
+        except FileNotFoundError:
             logger.warning("%s was deleted before it could be sent.", result.name)
-        elif (status := association.send_c_store(path).get("Status")) is None:
-            association.abort()
-            return "no answer"
-        elif code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
-            return f"status 0x{status:04X}"
-        self._outbox.close(result)
-        return ""
+            return partial(self._outbox.mark_missing, result)
+        except Exception as error:  # one result must not hold up the others; the text could name the patient
+            cause = f"the file could not be sent ({type(error).__name__})"
+        if not cause:
+            return partial(self._outbox.close, result)
+        if not result.refusals or cause not in self._causes:
+            logger.warning("The PACS did not take %s: %s. It is tried again later.", result.name, cause)
+        self._causes.add(cause)
+        return partial(self._outbox.postpone, result, cause)
+
+    def _record_outcome(self) -> None:
+        if self._outcome:
+            self._outcome()
+            if self.trouble:
+                logger.info("Results go to the PACS again.")
+            self._outcome, self.trouble, self._pause = None, "", _FIRST_PAUSE

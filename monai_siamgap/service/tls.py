@@ -1,5 +1,6 @@
 """TLS 1.2 or later, for both ports and for sending."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,11 @@ from monai_siamgap.service.settings import Settings
 
 
 class _LateHandshake(ssl.SSLContext):
-    """pynetdicom shakes hands in the one thread that accepts, where a silent caller would keep all others out."""
+    """Leaves the handshake to the service.
+
+    pynetdicom would hide why it failed, and shake hands in the one thread that accepts, where a silent caller would
+    keep all others out.
+    """
 
     def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
         kwargs["do_handshake_on_connect"] = False
@@ -34,10 +39,27 @@ def sending_context(settings: Settings) -> ssl.SSLContext | None:
     """For the PACS, if it uses TLS. Its certificate must name its host, and it is shown the service's own."""
     if not settings.send_tls_ca:
         return None
+    context = _LateHandshake(ssl.PROTOCOL_TLS_CLIENT)
     with _loading("--send-tls-ca"):
-        context = ssl.create_default_context(cafile=settings.send_tls_ca)
+        context.load_verify_locations(settings.send_tls_ca)
     _identify(context, settings)
     return context
+
+
+def shake_hands(connection: ssl.SSLSocket) -> str:
+    """Gives why the handshake failed, if it did."""
+    try:
+        connection.do_handshake()
+    except OSError as error:
+        return tls_failure(error)
+    return ""
+
+
+def tls_failure(error: OSError) -> str:
+    """OpenSSL's reason, such as "certificate verify failed: certificate has expired"."""
+    reason = re.sub(r"^\[.*?] |^_ssl\.c:\d+: | \(_ssl\.c:\d+\)$", "", error.strerror or str(error))
+    is_doubtful = not isinstance(error, ssl.SSLError) or re.search("wrong version number|record layer|EOF", reason)
+    return f"TLS failed ({reason.rstrip('.')})" + "; check that both ends use TLS" * bool(is_doubtful)
 
 
 def _identify(context: ssl.SSLContext, settings: Settings) -> None:

@@ -1,7 +1,5 @@
-import shutil
 import socket
 import ssl
-import subprocess
 import sys
 
 import pytest
@@ -9,8 +7,8 @@ import pytest
 from monai_siamgap import UserError
 from monai_siamgap.cli import main
 from monai_siamgap.service.settings import Settings
+from tests.service.peers import certificate
 from tests.service.support import archive, send, settled, upload
-from tests.support import needs
 
 TOKEN = "0123456789abcdef"
 
@@ -62,13 +60,7 @@ def test_only_listed_callers_and_the_token_get_in(service, lateral, tmp_path):
 
 @pytest.mark.slow
 def test_tls_covers_both_ports_and_the_results(service, lateral, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = (
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(
-        [needs(shutil.which("openssl"), "openssl"), *request.split(), "-out", cert, "-keyout", key], check=True
-    )
+    cert, key = certificate(tmp_path, "service")
     anonymous, known = (ssl.create_default_context(cafile=cert) for _ in range(2))
     server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
     server.verify_mode = ssl.CERT_REQUIRED

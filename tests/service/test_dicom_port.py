@@ -64,7 +64,7 @@ def test_an_uploads_results_reach_the_pacs_only_if_the_pacs_sends_it_too(service
         assert (settled(running.url)["films"], len(results)) == (1, 2)
 
 
-def test_echo_is_answered_and_a_vendors_own_syntax_is_passed_over(service):
+def test_echo_is_answered_and_a_lossless_syntax_is_preferred(service):
     entity = AE()
     entity.add_requested_context(Verification)
     entity.add_requested_context(uid.ComputedRadiographyImageStorage, ["1.2.3.4", uid.JPEG2000, uid.RLELossless])
@@ -72,7 +72,7 @@ def test_echo_is_answered_and_a_vendors_own_syntax_is_passed_over(service):
         assert entity.associate("127.0.0.1", running.dicom_port, ae_title="OTHER").is_rejected
         association = entity.associate("127.0.0.1", running.dicom_port, ae_title="SIAMGAP")
         assert association.send_c_echo().Status == 0
-        assert association.accepted_contexts[1].transfer_syntax == [uid.JPEG2000]
+        assert association.accepted_contexts[1].transfer_syntax == [uid.RLELossless]
         association.release()
 
 
