@@ -1,5 +1,7 @@
 """Reading DICOM headers as archives really write them. A tag that is malformed counts as absent."""
 
+import copy
+import io
 import logging
 import math
 import re
@@ -60,7 +62,19 @@ def is_dicom(path: Path) -> bool:
 def read_header(path: Path) -> Dataset:
     """The tags of a DICOM file, without its pixels."""
     with silence_pydicom(), BoundedFile(path) as stream, decoding():
-        return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        length = stream.tell()
+        stream.seek(0)
+        header.stored_bytes = stream.read(length)
+        return header
+
+
+def as_read(header: Dataset) -> Dataset:
+    """A header as :func:`read_header` found it. pydicom drops a tag's bytes once its value has been used."""
+    if (stored := getattr(header, "stored_bytes", None)) is None:
+        return copy.deepcopy(header)
+    with silence_pydicom():
+        return pydicom.dcmread(io.BytesIO(stored), stop_before_pixels=True, force=True)
 
 
 def header_if_any(path: Path) -> Dataset | None:

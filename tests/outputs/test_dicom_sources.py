@@ -61,8 +61,10 @@ def test_a_malformed_tag_is_mended_or_left_out(results, name, vr, value, expecte
 
 
 @pytest.mark.parametrize("character_set", ["ISO-IR 100", "LATIN1", "nonsense", None])
-def test_a_bad_character_set_keeps_the_name(results, character_set):
-    assert {str(it.PatientName) for it in results(SpecificCharacterSet=character_set)} == {"Müller^Jürgen"}
+def test_a_bad_character_set_stays_and_adds_no_error_to_the_sources(results, character_set, tmp_path):
+    for result in results(valid=False, SpecificCharacterSet=character_set):
+        assert (result.get("SpecificCharacterSet"), result.PatientName) == (character_set, "Müller^Jürgen")
+        assert set(dicom_errors(result.filename)) <= set(dicom_errors(tmp_path / "knee.dcm"))
 
 
 def test_a_private_class_is_referred_to(results):

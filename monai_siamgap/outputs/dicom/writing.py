@@ -2,12 +2,13 @@
 
 import hashlib
 import io
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
 from pydicom.tag import Tag
 from pydicom.uid import ComprehensiveSRStorage, SecondaryCaptureImageStorage, generate_uid
 
@@ -17,19 +18,19 @@ from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import atomic
 from monai_siamgap.outputs.dicom.capture import annotated_film
-from monai_siamgap.outputs.dicom.source import SOURCE_UIDS, sanitize_tags
-from monai_siamgap.radiographs import Radiograph
+from monai_siamgap.outputs.dicom.source import SOURCE_UIDS, encode_tag, sanitize_tags
+from monai_siamgap.outputs.dicom.text import to_ascii
 from monai_siamgap.radiographs.dicom import PRODUCT
-from monai_siamgap.radiographs.radiograph import MIN_SIDE
-from monai_siamgap.radiographs.tags import silence_pydicom
+from monai_siamgap.radiographs.tags import number, pixel_spacing, silence_pydicom, spacing_source
+from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import ReportId
 from monai_siamgap.records.measurements import SCHEME
-from monai_siamgap.results.identity import content_of
 
 try:
     import highdicom as hd
 
-    from monai_siamgap.outputs.dicom.content import NOTICE, empty_report, measurement_groups
+    from monai_siamgap.outputs.dicom.content import NOTICE, SourceImage, empty_report, measurement_groups
+    from monai_siamgap.outputs.dicom.labels import label_groups
 except ImportError as error:
     raise UserError("DICOM results need highdicom: install monai-siamgap with its [all] extra") from error
 
@@ -67,14 +68,9 @@ def write_dicom_results(
     Raises:
         OSError: if the disk fails, which is no fault of this film's.
     """
-    film = result.film
-    if film is None or film.header is None or not result.has_grade:
+    if result.film is None or result.film.header is None or not result.has_grade:
         return Written()
-    builders = {
-        "sr": lambda tags: _report(result, tags, model, replaces),
-        "sc": lambda tags: _capture(result, film, tags, model, replaces),
-    }
-    return _write(builders, film.header, folder, name)
+    return _write({"sr": _report, "sc": _capture}, _Job(result, result.film.header, model, replaces), folder, name)
 
 
 def write_refusal_report(
@@ -84,19 +80,48 @@ def write_refusal_report(
 
     It takes and raises what :func:`write_dicom_results` does.
     """
-    return _write({"sr": lambda tags: _report(result, tags, model, replaces)}, header, folder, name)
+    return _write({"sr": _report}, _Job(result, header, model, replaces), folder, name)
 
 
-def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, folder: Path, name: str) -> Written:
-    with silence_pydicom():
-        tags = sanitize_tags(header)
-    if missing := [uid for uid in SOURCE_UIDS if not tags.get(uid)]:
+class _Job:
+    """All that a film's results are made from."""
+
+    def __init__(self, result: FilmResult, header: Dataset, model: str, replaces: Sequence[ReportId]) -> None:
+        self.result, self.header, self.model, self.replaces = result, header, model, replaces
+        with silence_pydicom():
+            self.source = sanitize_tags(header)
+            self.patient_and_study = _patient_and_study(self.source)
+            self._seed = self._digest()
+
+    def uid(self, *purpose: str) -> str:
+        """The same for the same content, so that a PACS stores it once; and for no other, which a PACS would drop."""
+        return generate_uid(entropy_srcs=[self._seed, repr(purpose)])
+
+    def _digest(self) -> str:
+        """Probabilities and measured values stay out, since their last digits vary between machines."""
+        result, film = self.result, self.result.film
+        uids = [self.source[uid] for uid in SOURCE_UIDS if uid in self.source]
+        facts = [
+            [PRODUCT, __version__, self.model, *((info.name, info.version) for info in result.measurements)],
+            [(it.side, it.box and list(map(round, it.box)), it.grade, it.reason) for it in result.findings],
+            [pixel_spacing(self.header), spacing_source(self.header), _size(self.header)],
+            film and [film.aspect, film.turns, film.orientation],
+            list(self.replaces),
+            [encode_tag(element).hex() for element in (*self.patient_and_study, *uids, *_of_pixels(self.source))],
+        ]
+        digest = hashlib.sha256(json.dumps(facts, default=str).encode())
+        digest.update(np.ascontiguousarray(film.pixels).data if film else b"")
+        return digest.hexdigest()
+
+
+def _write(builders: dict[str, Callable[[_Job], Dataset]], job: _Job, folder: Path, name: str) -> Written:
+    if missing := [uid for uid in SOURCE_UIDS if not job.source.get(uid)]:
         return Written(None, (f"no DICOM results, since it has no {missing[0]}; export it again with its UIDs",))
 
     def write(kind: str) -> Written:
         try:
             with silence_pydicom():
-                content = _encoded(built := builders[kind](tags), tags)
+                content = _encoded(built := builders[kind](job), job)
         except Exception as error:  # one film must not end the run
             why = f"no {_TITLES[kind]}, since it could not be built ({type(error).__name__}); check its tags"
             return Written(None, (why,))
@@ -108,12 +133,30 @@ def _write(builders: dict[str, Callable[[Dataset], Dataset]], header: Dataset, f
     return Written(written[0].report, tuple(why for it in written for why in it.unwritten))
 
 
-def _encoded(built: Dataset, tags: Dataset) -> bytes:
+def _patient_and_study(source: Dataset) -> Dataset:
+    """Those modules' tags, which highdicom knows, and their character set."""
+    known = Dataset()
+    known.update(source)
+    known.add_new("SOPClassUID", "UI", _KNOWN_CLASS)
+    taken = hd.SOPClass(_KNOWN_CLASS, _KNOWN_CLASS, 1, _KNOWN_CLASS, _KNOWN_CLASS, 1, "OT")
+    taken.clear()
+    taken.copy_patient_and_study_information(known)
+    if "SpecificCharacterSet" in source:
+        taken.add(source["SpecificCharacterSet"])
+    return taken
+
+
+def _size(header: Dataset) -> Box:
+    return Box(0, 0, number(header, "Columns"), number(header, "Rows"))
+
+
+def _encoded(built: Dataset, job: _Job) -> bytes:
     """Patient and study are copied last, since highdicom's constructors reject names that archives are full of."""
-    source = Dataset()
-    source.update(tags)
-    source.add_new("SOPClassUID", "UI", _KNOWN_CLASS)
-    built.copy_patient_and_study_information(source)
+    for element in built.iterall():
+        to_ascii(element)
+        if element.tag == _REFERENCED_CLASS and element.value == _KNOWN_CLASS:
+            element.value = job.source.SOPClassUID
+    built.update(job.patient_and_study)
     stream = io.BytesIO()
     built.save_as(stream)
     return stream.getvalue()
@@ -127,47 +170,34 @@ def _evidence(tags: Dataset) -> Dataset:
     return source
 
 
-def _common(
-    result: FilmResult, source: Dataset, model: str, replaces: Sequence[ReportId], kind: str, number: int
-) -> dict:
-    """The same film, sides, model and measurements give the same UIDs, so that a PACS does not store a result twice."""
-    # Careless anonymisers give many films one UID. Some rows tell them apart.
-    rows = result.film.pixels[:: len(result.film.pixels) // MIN_SIDE] if result.film else None
-    pixels = content_of(result.path).digest if rows is None else hashlib.sha256(rows.tobytes()).hexdigest()
-    sides = ",".join(finding.side for finding in result.findings)  # a new file name can change them
-    versions = ",".join(f"{info.name} {info.version}" for info in result.measurements)
-    seed = [PRODUCT, __version__, model, versions, kind, source.StudyInstanceUID, source.SOPInstanceUID, pixels, sides]
-    seed += [str(source), str(list(replaces))]
+def _common(job: _Job, kind: str, series: int) -> dict:
     return {
-        "series_instance_uid": generate_uid(entropy_srcs=[*seed, "series"]),
-        "sop_instance_uid": generate_uid(entropy_srcs=seed),
-        "series_number": number,
+        "series_instance_uid": job.uid(kind, "series"),
+        "sop_instance_uid": job.uid(kind),
+        "series_number": series,
         "instance_number": 1,
         "series_description": f"KL {kind} (research use only)",
         "manufacturer": PRODUCT,
         "manufacturer_model_name": PRODUCT,
-        "software_versions": (__version__, model),
-        "specific_character_set": "ISO_IR 192",
+        "software_versions": (__version__, job.model),
     }
 
 
-def _report(result: FilmResult, source: Dataset, model: str, replaces: Sequence[ReportId]) -> Dataset:
-    image = _KNOWN_CLASS, source.SOPInstanceUID
+def _report(job: _Job) -> Dataset:
+    image = SourceImage(_KNOWN_CLASS, job.source.SOPInstanceUID, _size(job.header), job.result.film)
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="Codes of monai-siamgap")
     report = hd.sr.ComprehensiveSR(
-        evidence=[_evidence(source)],
-        content=empty_report(image),
+        evidence=[_evidence(job.source)],
+        content=empty_report(job.result, image),
         is_complete=True,
         coding_schemes=[scheme],
-        **_common(result, source, model, replaces, "grades", 9001),
+        **_common(job, "grades", 9001),
     )
     # The constructor copies its content and searches it for references, which is slow; all groups have the same one.
-    report.ContentSequence[-1].ContentSequence = [group[0] for group in measurement_groups(result, image, model)]
-    for element in report.iterall():
-        if element.tag == _REFERENCED_CLASS:
-            element.value = source.SOPClassUID
-    if replaces:
-        report.PredecessorDocumentsSequence = [_predecessor(it) for it in replaces]
+    groups = [*measurement_groups(job.result, image, job.model, job.uid), *label_groups(job.result, image, job.uid)]
+    report.ContentSequence[-1].ContentSequence = [group[0] for group in groups]
+    if job.replaces:
+        report.PredecessorDocumentsSequence = [_predecessor(it) for it in job.replaces]
     return report
 
 
@@ -179,17 +209,17 @@ def _predecessor(report: ReportId) -> Dataset:
     return study
 
 
-def _capture(
-    result: FilmResult, film: Radiograph, source: Dataset, model: str, replaces: Sequence[ReportId]
-) -> Dataset:
+def _capture(job: _Job) -> Dataset:
+    result, film, source = job.result, job.result.film, job.source
+    assert film is not None
     capture = hd.sc.SCImage(
-        np.asarray(annotated_film(result, film, [NOTICE, f"{PRODUCT}, model {model}"])),
+        np.asarray(annotated_film(result, film, [NOTICE, f"{PRODUCT}, model {job.model}"])),
         "RGB",
         8,
         "PATIENT",
         source.StudyInstanceUID,
         patient_orientation=("L", "F"),
-        **_common(result, source, model, replaces, "maps", 9002),
+        **_common(job, "maps", 9002),
     )
     orientation = film.orientation  # highdicom wants one even if nobody knows it
     capture.PatientOrientation = list(orientation) if orientation.downward == "F" else []
@@ -197,11 +227,16 @@ def _capture(
     capture.BodyPartExamined = "KNEE"
     sides = {finding.side for finding in result.findings}
     capture.ImageLaterality = "B" if len(result.findings) > 1 and sides not in ({"R"}, {"L"}) else sides.pop() or None
-    for keyword in ("BurnedInAnnotation", *(_LOSSY if source.get(_LOSSY[0]) == "01" else _LOSSY[:1])):
-        if source.get(keyword):
-            capture.add(source[keyword])
+    for element in _of_pixels(source):
+        capture.add(element)
     image = Dataset()
     image.ReferencedSOPClassUID, image.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
     capture.SourceImageSequence = [image]
     capture.ImageComments = NOTICE
     return capture
+
+
+def _of_pixels(source: Dataset) -> list[DataElement]:
+    """What also holds for a picture that is made from the source."""
+    keywords = ("BurnedInAnnotation", *(_LOSSY if source.get(_LOSSY[0]) else ()))
+    return [source[keyword] for keyword in keywords if source.get(keyword)]
