@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydicom import Dataset, dcmread
 from pydicom.uid import (
     ComprehensiveSRStorage,
     ExplicitVRLittleEndian,
@@ -16,6 +15,7 @@ from pynetdicom import AE, Association, evt
 from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
+from monai_siamgap.outputs.dicom.text import read_verbatim
 from monai_siamgap.service.connections import DROPPED, STOPPING, USES_TLS, Connection
 from monai_siamgap.service.settings import Peer
 from monai_siamgap.service.tls import shake_hands
@@ -65,21 +65,18 @@ class Pacs:
 
     def store(self, path: Path) -> str:
         """Send a file. Gives why the PACS does not have it, if it does not."""
-        dataset = dcmread(path)
-        syntaxes = {it.abstract_syntax: it.transfer_syntax[0] for it in self._association.accepted_contexts}
-        if not (syntax := syntaxes.get(dataset.SOPClassUID)):
-            return f"it takes no {_CLASSES[dataset.SOPClassUID]}"
-        dataset.file_meta.TransferSyntaxUID = syntax
-        _keep_bytes(dataset, syntax.is_implicit_VR)
+        dataset = read_verbatim(path)
+        if all(it.abstract_syntax != dataset.SOPClassUID for it in self._association.accepted_contexts):
+            return f"the PACS takes no {_CLASSES[dataset.SOPClassUID]}"
         status = self._association.send_c_store(dataset).get("Status") if self.is_connected else None
         if status is None:
             assert self._connection
             self._connection.break_off("it did not answer")
-            return self._failure or "it ended the call"
+            return f"the call to the PACS failed ({self._failure or 'it ended the call'})"
         if status == _DUPLICATE_INSTANCE or code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
             return ""
         _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "unknown"))
-        return f"it answered with status 0x{status:04X} ({meaning})"
+        return f"the PACS answered with status 0x{status:04X} ({meaning})"
 
     def close(self) -> None:
         """Break off the present call and any later one."""
@@ -114,6 +111,7 @@ class Pacs:
 
     def _connect(self, event: evt.Event) -> None:
         self._connection = connection = Connection(event.assoc, _ANSWER_BYTES)
+        _reserve_answers(event.assoc)
         if self._is_closed:
             connection.break_off(STOPPING)
         elif isinstance(connection.socket, ssl.SSLSocket) and (failure := shake_hands(connection.socket)):
@@ -126,14 +124,10 @@ class Pacs:
             self._connection.break_off(f"it rejected the call from {titles} ({reason})")
 
 
-def _keep_bytes(dataset: Dataset, is_implicit: bool) -> None:
-    """Have pydicom write each value as it was read.
+def _reserve_answers(association: Association) -> None:
+    """Keep an association's own thread from polling for messages.
 
-    For another VR encoding than the file's it would decode text and encode it again, which changes a name or an ID
-    that is not in the declared character set.
+    On a busy machine it takes an answer now and then from the thread that waits for it, which then times out.
     """
-    dataset.set_original_encoding(is_implicit, True)
-    for element in dataset.elements():
-        if element.VR == "SQ":
-            for item in dataset[element.tag].value:
-                _keep_bytes(item, is_implicit)
+    get = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: get(True) if block else (None, None)  # type: ignore[method-assign]

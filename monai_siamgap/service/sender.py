@@ -76,11 +76,11 @@ class Sender:
             logger.warning("%s was deleted before it could be sent.", result.name)
             return partial(self._outbox.mark_missing, result)
         except Exception as error:  # one result must not hold up the others; the text could name the patient
-            cause = f"the file could not be sent ({type(error).__name__})"
+            cause = f"the file cannot be sent ({type(error).__name__})"
         if not cause:
             return partial(self._outbox.close, result)
         if not result.refusals or cause not in self._causes:
-            logger.warning("The PACS did not take %s: %s. It is tried again later.", result.name, cause)
+            logger.warning("%s waits, and is tried again later: %s.", result.name, cause)
         self._causes.add(cause)
         return partial(self._outbox.postpone, result, cause)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from pydicom import uid
+from pynetdicom import AE, evt
 
 from monai_siamgap.service.outbox import PendingResult
 from monai_siamgap.service.receiver import receiving
@@ -19,6 +20,8 @@ from monai_siamgap.service.tls import receiving_context, sending_context
 from tests.support import needs
 
 DX = uid.DigitalXRayImageStorageForPresentation
+CLASSES = {"sr": uid.ComprehensiveSRStorage, "sc": uid.SecondaryCaptureImageStorage}
+SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 ACCEPT, REJECT, DATA, RELEASE, ABORT = 2, 3, 4, 5, 7
 
 
@@ -73,6 +76,25 @@ def exchange(connection, content):
     connection.sendall(content)
     kind, length = struct.unpack(">BxI", connection.recv(6, socket.MSG_WAITALL))
     return kind, connection.recv(length, socket.MSG_WAITALL)
+
+
+@contextmanager
+def small_pacs(answer=lambda event: 0, takes=None, syntaxes=SYNTAXES, tls=None, callers=()):
+    """Its address, and the bytes of each data set that it was sent."""
+    entity, received = AE("ARCHIVE"), []
+    entity.require_calling_aet = list(callers)
+    for sop_class in takes or CLASSES.values():
+        entity.add_supported_context(sop_class, syntaxes)
+
+    def store(event):
+        received.append(event.encoded_dataset(include_meta=False))
+        return answer(event)
+
+    server = entity.start_server(("127.0.0.1", 0), False, tls, [(evt.EVT_C_STORE, store)])
+    try:
+        yield f"ARCHIVE@127.0.0.1:{server.server_address[1]}", received
+    finally:
+        entity.shutdown()
 
 
 class ListOutbox:

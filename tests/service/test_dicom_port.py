@@ -6,23 +6,26 @@ from pynetdicom import AE, _config
 from pynetdicom.sop_class import Verification
 
 from tests.radiographs.formats import FORMATS
+from tests.service.peers import small_pacs
 from tests.service.support import (
     another,
     archive,
     encoded,
     found,
+    health,
     results_for,
     send,
     settled,
     table,
     upload,
 )
-from tests.support import dicom, grey, probabilities, rows_by, save
+from tests.support import dicom, grey, probabilities, rows_by, save, wait_for
 
 
 def test_each_kind_of_object_gets_what_it_is_owed_once(service, store, grader, knee, lateral, tmp_path):
     same_uid = another(lateral, SOPInstanceUID=lateral.SOPInstanceUID, PixelData=bytes(range(256)) * 16)
-    damaged = another(knee, PixelData=b"\0\0", SOPClassUID="1.2.3.4")
+    same_uid.AccessionNumber = "2"  # or the two refusals would be the same report
+    damaged = another(knee, PixelData=b"\0\0", SOPClassUID="1.2.3.4", BodyPartExamined="KNEE")
     chest = another(lateral, BodyPartExamined="CHEST")
     ct = another(knee, Modality="CT", SOPClassUID=uid.CTImageStorage)
     document = another(lateral, Modality="OT", SOPClassUID=uid.EncapsulatedPDFStorage)
@@ -33,13 +36,13 @@ def test_each_kind_of_object_gets_what_it_is_owed_once(service, store, grader, k
 
     with archive() as (pacs, results), service(send_to=pacs) as running:
         assert send(running.dicom_port, *films) == [0] * len(films)
-        assert settled(running.url)["films"] == 5
+        assert settled(running.url)["films"] == 4
         anonymised = another(results_for(knee, results)["OT"], ManufacturerModelName="", Manufacturer="")
         assert set(send(running.dicom_port, *results, anonymised, knee, lateral)) == {0}
-        assert settled(running.url)["films"] == 5
+        assert settled(running.url)["films"] == 4
 
     rows = table(store)
-    assert [row["reason_code"] for row in rows] == ["", "view", "view", "damaged", "view"]
+    assert [row["reason_code"] for row in rows] == ["", "view", "view", "damaged"]
     assert {store / row["file"] for row in rows} == {it for it in store.glob("films/**/*") if it.is_file()}
     expected = rows_by(grader, save(knee, tmp_path / "knee.dcm"))
     assert probabilities(rows[:1]) == pytest.approx(probabilities(expected), abs=0.001)
@@ -74,6 +77,18 @@ def test_echo_is_answered_and_a_lossless_syntax_is_preferred(service):
         assert association.send_c_echo().Status == 0
         assert association.accepted_contexts[1].transfer_syntax == [uid.RLELossless]
         association.release()
+
+
+def test_health_names_a_class_that_the_pacs_does_not_take(service, lateral, monkeypatch):
+    with (
+        small_pacs(takes=[uid.SecondaryCaptureImageStorage]) as (address, received),
+        service(send_to=address) as running,
+    ):
+        monkeypatch.setattr(_config, "UNRESTRICTED_STORAGE_SERVICE", False)  # or the PACS would take any class too
+        running._store.inbox.add(encoded(lateral), ".dcm", is_upload=False)
+        (problem,) = wait_for(lambda: health(running.url)["problems"], 30)
+    assert "the PACS takes no Structured Reports" in problem
+    assert received == []
 
 
 def test_a_film_past_the_size_limit_is_not_taken(service, store, lateral):

@@ -2,20 +2,16 @@ import errno
 import socket
 import ssl
 import threading
-from contextlib import contextmanager
 from io import BytesIO
 
 import pytest
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import read_dataset
-from pynetdicom import AE, _config, evt
+from pynetdicom import _config
 
-from tests.service.peers import ListOutbox, certificate, sending, warnings_of
+from tests.service.peers import CLASSES, SYNTAXES, ListOutbox, certificate, sending, small_pacs, warnings_of
 from tests.support import free_port, save, wait_for
-
-CLASSES = {"sr": uid.ComprehensiveSRStorage, "sc": uid.SecondaryCaptureImageStorage}
-SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 
 
 @pytest.fixture(autouse=True)
@@ -36,25 +32,6 @@ def outbox(tmp_path):
     return ListOutbox(tmp_path, [save(result(it), tmp_path / it).name for it in CLASSES])
 
 
-@contextmanager
-def pacs(answer=lambda event: 0, takes=None, syntaxes=SYNTAXES, tls=None, callers=()):
-    """Its address, and the bytes of each data set that it was sent."""
-    entity, received = AE("ARCHIVE"), []
-    entity.require_calling_aet = list(callers)
-    for sop_class in takes or CLASSES.values():
-        entity.add_supported_context(sop_class, syntaxes)
-
-    def store(event):
-        received.append(event.encoded_dataset(include_meta=False))
-        return answer(event)
-
-    server = entity.start_server(("127.0.0.1", 0), False, tls, [(evt.EVT_C_STORE, store)])
-    try:
-        yield f"ARCHIVE@127.0.0.1:{server.server_address[1]}", received
-    finally:
-        entity.shutdown()
-
-
 def outcomes(outbox, address):
     with sending(outbox, address):
         wait_for(lambda: not outbox.waiting, 20)
@@ -70,7 +47,7 @@ def trouble(outbox, address, **options):
 
 @pytest.mark.parametrize("status", [0x0000, 0x0111, 0xB000])
 def test_a_duplicate_or_a_warning_counts_as_stored(outbox, caplog, status):
-    with pacs(lambda event: status) as (address, _):
+    with small_pacs(lambda event: status) as (address, _):
         assert outcomes(outbox, address) == {"sr": "sent", "sc": "sent"}
     assert warnings_of(caplog) == []
 
@@ -84,13 +61,16 @@ def refuse(event):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (refuse, "it answered with status 0xA700 (Refused: Out of Resources)"),
-        (lambda event: event.assoc.abort(), "it aborted the call"),
-        (lambda event: event.assoc.dul.socket.socket.shutdown(socket.SHUT_RDWR), "it dropped the connection"),
+        (refuse, "the PACS answered with status 0xA700 (Refused: Out of Resources)"),
+        (lambda event: event.assoc.abort(), "the call to the PACS failed (it aborted the call)"),
+        (
+            lambda event: event.assoc.dul.socket.socket.shutdown(socket.SHUT_RDWR),
+            "the call to the PACS failed (it dropped the connection)",
+        ),
     ],
 )
 def test_a_result_that_is_not_taken_is_postponed_with_the_cause(outbox, caplog, answer, cause):
-    with pacs(answer) as (address, _):
+    with small_pacs(answer) as (address, _):
         assert outcomes(outbox, address) == {"sr": cause, "sc": cause}
     assert [cause in it and "Smith" not in it for it in warnings_of(caplog)] == [True, True]
 
@@ -108,10 +88,10 @@ def test_a_silent_pacs_is_named_and_does_not_delay_stopping(outbox, monkeypatch)
 
 @pytest.mark.parametrize(
     ("taken", "other", "cause"),
-    [("sc", "sr", "it takes no Structured Reports"), ("sr", "sc", "it takes no Secondary Captures")],
+    [("sc", "sr", "the PACS takes no Structured Reports"), ("sr", "sc", "the PACS takes no Secondary Captures")],
 )
 def test_a_pacs_that_takes_one_class_gets_that_one(outbox, caplog, taken, other, cause):
-    with pacs(takes=[CLASSES[taken]]) as (address, _):
+    with small_pacs(takes=[CLASSES[taken]]) as (address, _):
         assert outcomes(outbox, address) == {taken: "sent", other: cause}
     assert [cause in it for it in warnings_of(caplog)] == [True]
 
@@ -124,7 +104,7 @@ def test_a_pacs_that_takes_one_class_gets_that_one(outbox, caplog, taken, other,
     ],
 )
 def test_a_call_that_fails_is_named(outbox, caplog, options, cause):
-    with pacs(**options) as (address, _):
+    with small_pacs(**options) as (address, _):
         assert trouble(outbox, address) == cause
     assert [cause in it for it in warnings_of(caplog)] == [True]
 
@@ -149,7 +129,7 @@ def test_a_failed_handshake_is_named(outbox, tmp_path, caplog, fault, cause):
     server.load_cert_chain(cert, key)
     server.verify_mode = ssl.CERT_REQUIRED if fault == "wants a certificate" else ssl.CERT_NONE
     authority = {"unknown authority": certificate(tmp_path, "other")[0], "plain service": None}.get(fault, cert)
-    with pacs(tls=None if fault == "plain PACS" else server) as (address, received):
+    with small_pacs(tls=None if fault == "plain PACS" else server) as (address, received):
         assert cause in trouble(outbox, address, send_tls_ca=authority)
     assert cause in warnings_of(caplog)[0]
     assert received == []
@@ -158,8 +138,8 @@ def test_a_failed_handshake_is_named(outbox, tmp_path, caplog, fault, cause):
 def test_a_missing_or_damaged_file_is_not_closed(outbox):
     (outbox.results / "sr").unlink()
     (outbox.results / "sc").write_bytes(b"rubbish")
-    with pacs() as (address, _):
-        assert outcomes(outbox, address) == {"sr": "missing", "sc": "the file could not be sent (InvalidDicomError)"}
+    with small_pacs() as (address, _):
+        assert outcomes(outbox, address) == {"sr": "missing", "sc": "the file cannot be sent (InvalidDicomError)"}
 
 
 @pytest.mark.parametrize("status", [0x0000, 0xC000])
@@ -172,7 +152,7 @@ def test_a_full_disk_makes_the_sender_pause_and_repeat_nothing(outbox, caplog, s
         record(*arguments)
 
     outbox.postpone, stop.wait = record_if_room, pauses.append
-    with pacs(lambda event: status) as (address, received), sending(outbox, address, stop) as sender:
+    with small_pacs(lambda event: status) as (address, received), sending(outbox, address, stop) as sender:
         wait_for(lambda: not outbox.waiting, 20)
     assert (pauses, len(received), sender.trouble) == ([0.5, 1, 2], 2, "")
     assert sum("No space left" in it for it in warnings_of(caplog)) == 1
@@ -199,7 +179,7 @@ def test_the_pacs_gets_the_bytes_of_the_file(tmp_path, syntax, character_set, te
         dataset.SpecificCharacterSet = character_set
     path = save(dataset, tmp_path / "sr")
     path.write_bytes(path.read_bytes().replace(blank.encode(), text))
-    with pacs(syntaxes=[syntax]) as (address, received):
+    with small_pacs(syntaxes=[syntax]) as (address, received):
         assert outcomes(ListOutbox(tmp_path, ["sr"]), address) == {"sr": "sent"}
     arrived = read_dataset(BytesIO(received[0]), syntax.is_implicit_VR, True)
     assert arrived.original_encoding == (syntax.is_implicit_VR, True)
