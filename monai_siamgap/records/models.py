@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SEVERITY_THRESHOLD = 0.4
+SEVERITY_THRESHOLD = 0.5
 """That of a model which stores none: it was measured on the weights of release 0.2.0."""
 
 

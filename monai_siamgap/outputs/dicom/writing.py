@@ -21,7 +21,8 @@ from monai_siamgap.outputs.dicom.capture import annotated_film
 from monai_siamgap.outputs.dicom.source import SOURCE_UIDS, encode_tag, sanitize_tags
 from monai_siamgap.outputs.dicom.text import to_ascii
 from monai_siamgap.radiographs.dicom import PRODUCT
-from monai_siamgap.radiographs.tags import number, pixel_spacing, silence_pydicom, spacing_source
+from monai_siamgap.radiographs.spacing import spacings
+from monai_siamgap.radiographs.tags import number, silence_pydicom
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import ReportId
 from monai_siamgap.records.measurements import SCHEME
@@ -104,7 +105,7 @@ class _Job:
         facts = [
             [PRODUCT, __version__, self.model, *((info.name, info.version) for info in result.measurements)],
             [(it.side, it.box and list(map(round, it.box)), it.grade, it.reason) for it in result.findings],
-            [pixel_spacing(self.header), spacing_source(self.header), _size(self.header)],
+            [spacings(self.header), _size(self.header)],
             film and [film.aspect, film.turns, film.orientation],
             list(self.replaces),
             [encode_tag(element).hex() for element in (*self.patient_and_study, *uids, *_of_pixels(self.source))],
