@@ -31,5 +31,5 @@ class RimDistance(JointMeasurement):
         if plateau.distance is None:
             return MeasurementResult(remark="The rim cannot be traced, so this visit is compared with no other.")
         length = plateau.distance * joint.pixel[1] * np.cos(joint.margins.tilt(joint.pixel))
-        line = Shape.through(knee.on_film([plateau.rim, plateau.floor]), "line", "medial")
+        line = Shape.through(knee.on_film(np.array([plateau.rim, plateau.floor])), "line", "medial")
         return MeasurementResult(joint.lengths({"rim_distance": length}), (line,))

@@ -26,7 +26,7 @@ def groups_of(visits: Sequence[KneeVisit], rows: Sequence[LabelRow]) -> dict[Kne
     knees = defaultdict(list)
     for it in visits:
         knees[it.knee.film.patient, it.knee.side or it].append(it)
-    found = {}
+    found: dict[KneeVisit, str] = {}
     for own in knees.values():
         films = [it.film for visit in own for it in visit.films]
         # A knee of unknown side is in a group only if both knees are.

@@ -36,8 +36,9 @@ def draw_over_time(measurement: str, column: Column, axes: Axes, summary: dict[s
         points = [(0, 0, 0, 0), *((it["years"], *map(it["mean"].get, ("value", "low", "high"))) for it in known)]
         years, value, low, high = np.array(points).T
         years[1:] += 0.015 * years[-1] * (number - (len(groups) - 1) / 2)  # or the groups' bars would hide each other
-        style = {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)], "markersize": 4}
-        lines.append(axes.errorbar(years, value, [value - low, high - value], linewidth=1.2, capsize=2.5, **style))
+        colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
+        errors = [value - low, high - value]
+        lines.append(axes.errorbar(years, value, errors, color=colour, marker=marker, ms=4, lw=1.2, capsize=2.5))
     axes.axhline(0, color=INK, linewidth=0.6)
     axes.set_title(column.meaning, fontsize=10)
     axes.set(xlabel="Years since baseline", ylabel="Mean change")
