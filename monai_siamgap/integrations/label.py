@@ -78,7 +78,8 @@ def _answer(
     for info in result.measurements:
         found = [knee.measurements.get(info.name, MeasurementResult()) for knee in result.findings]
         for row, it in zip(knees, found, strict=True):
-            row[info.remark_name or f"{info.name}_remark"] = it.remark
+            if it.remark or info.remark_name:
+                row[info.remark_name or f"{info.name}_remark"] = it.remark
         for name in (column.name for column in info.columns if column.shown == "study"):
             answer[name] = next((it.values[name] for it in found if name in it.values), "")
     if result.film is None or not result.has_grade:

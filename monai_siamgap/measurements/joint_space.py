@@ -28,7 +28,7 @@ REMARKS = {
     "NominalScannedPixelSpacing": f"Millimetres are by Nominal Scanned Pixel Spacing (0018,2010). {_AT_DETECTOR}",
     "header": f"Millimetres are by the spacing in the file's header. {_MAGNIFIED}",
     "no_spacing": "There are no millimetres, since no pixel spacing fits the file's field of view and a knee.",
-    "no_floor": "The {} width is withheld, since the floor of that plateau cannot be told from its rim.",
+    "no_floor": "There is no {} width, since the plateau's floor cannot be told from its rim.",
     "no_fibula": "The joint space has no widths, since the fibula is not clear enough to tell medial from lateral.",
     "distorted": "The joint space has no widths, since the knee's proportions show a squashed or stretched film.",
     "no_outline": "The joint space has no widths, since its outline cannot be trusted. The grade stands.",
@@ -110,7 +110,8 @@ def widths_of(margins: Margins, plateaus: Sequence[Plateau], knee: Finding, film
     values = joint.lengths({f"jsw_{part}": it.length for part, it in calipers.items()})
     if joint.spacing:
         values |= {"spacing_source": joint.spacing.source, "plateau_mm": joint.plateau * joint.spacing.column_mm}
-    remarks = [REMARKS["no_floor"].format(part) for part in COMPARTMENTS if part not in calipers]
+    withheld = " or ".join(part for part in COMPARTMENTS if part not in calipers)
+    remarks = [REMARKS["no_floor"].format(withheld)] if withheld else []
     remarks.append(REMARKS[joint.spacing.source if joint.spacing else "no_spacing"])
     lines = (Shape.through(knee.on_film([it.femur, it.tibia]), "caliper", part) for part, it in calipers.items())
     return MeasurementResult(values, (outline, *lines), " ".join(remarks), margins.mask(), joint)

@@ -12,7 +12,7 @@ Size = tuple[float, float]
 
 _AT_PATIENT, _AT_DETECTOR = "PixelSpacing", ("ImagerPixelSpacing", "NominalScannedPixelSpacing")
 _FILM_MM = (40, 2000)  # a joint alone, to a whole body
-_MOST_MAGNIFIED = 1.5
+_MOST_MAGNIFIED, _MOST_STATED = 1.5, 10  # an ordinary film; and a factor that is no percentage
 _FIELD_TOLERANCE = 0.02
 
 
@@ -29,7 +29,7 @@ class Spacing(NamedTuple):
 
 
 def pixel_size(header: Dataset | None) -> Size | None:
-    """By the first tag that holds one. A converter's default, and a size that no film can have, come last."""
+    """By the first tag that holds one. A default, and a size that the film or its field cannot have, come last."""
     return next(iter(_sizes(header).values()), None)
 
 
@@ -47,7 +47,7 @@ def spacings(header: Dataset) -> tuple[Spacing, ...]:
                 found.append(Spacing(size[1], f"calibrated {tag}"))
         elif _fills_field(header, size):
             imager = sizes.get(_AT_DETECTOR[0])
-            if imager and _is_near(size[1], imager[1]) and 1 < factor <= _MOST_MAGNIFIED:
+            if imager and _is_near(size[1], imager[1]) and 1 < factor < _MOST_STATED:
                 found.append(Spacing(size[1] / factor, f"corrected {_AT_DETECTOR[0]}"))
             else:
                 found.append(Spacing(size[1], tag))
@@ -58,10 +58,11 @@ def _sizes(header: Dataset | None) -> dict[str, Size]:
     found = {tag: numbers(header, tag) for tag in (_AT_PATIENT, *_AT_DETECTOR)}
     sizes = {tag: (abs(it[0]), abs(it[1])) for tag, it in found.items() if len(it) == 2 and all(it)}
 
-    def doubt(item: tuple[str, Size]) -> tuple[bool, bool]:
+    def doubt(item: tuple[str, Size]) -> tuple[bool, ...]:
         size = item[1]
         is_film = all(_FILM_MM[0] <= it <= _FILM_MM[1] for it in _extent(header, size))
-        return not (is_film and max(size) <= 5 * min(size)), all(map(_is_default, size))
+        is_contradicted = not _fills_field(header, size, _MOST_MAGNIFIED)
+        return not (is_film and max(size) <= 5 * min(size)), all(map(_is_default, size)), is_contradicted
 
     return dict(sorted(sizes.items(), key=doubt))
 
@@ -77,7 +78,7 @@ def _is_calibrated(header: Dataset, size: Size, detector: Size | None) -> bool:
     return bool(detector and 0.7 < size[1] / detector[1] < 0.99 and _fills_field(header, detector))
 
 
-def _fills_field(header: Dataset, size: Size, magnified: float = 1) -> bool:
+def _fills_field(header: Dataset | None, size: Size, magnified: float = 1) -> bool:
     """Whether pixels of a size make up the Field of View Dimensions, if it has any, which makers give in any order."""
     field = sorted(it for it in numbers(header, "FieldOfViewDimensions") if it > 0)
     extent = sorted(_extent(header, size))[-len(field) :]  # a round field has only a diameter

@@ -87,7 +87,7 @@ class MeasurementInfo:
         method: its sentences in a study's methods.
         limits: stands above its changes in a study's summary.
         is_charted: whether a study draws its followed columns by grade and over time.
-        remark_name: the key of its remark in MONAI Label's answer; by default ``NAME_remark``.
+        remark_name: the key of its remark in MONAI Label's answer; by default ``NAME_remark``, where it has one.
         has_mask: whether its results have a mask, which MONAI Label then offers as a segmentation.
     """
 

@@ -26,10 +26,8 @@ STUDY_COLUMNS = (
 )
 """The same for a study's ``knees.csv``."""
 
-LAST_COLUMN, LAST_STUDY_COLUMNS = (
-    "side_conflict",
-    ("side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed"),
-)
+LAST_COLUMN = "side_conflict"
+LAST_STUDY_COLUMNS = (LAST_COLUMN, "is_knee", "first_visit", "years_since_baseline", "progressed")
 """Those after the measurements' own, in each table."""
 
 

@@ -75,7 +75,7 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     page.goto(summary.report.as_uri())
     row = read_rows(summary.table)[0]
     widths = [float(row[f"jsw_{name}_mm"]) for name in COMPARTMENTS]
-    shown = [float(it.split()[0]) for it in page.locator(".readouts b").all_inner_texts()]
+    shown = [float(it.split()[0]) for it in page.locator(".readouts b").all_inner_texts()[:2]]
     assert shown == pytest.approx(widths, abs=0.051)
     expect(page.locator("#measurements")).to_contain_text("Millimetres are by Pixel Spacing")
     labels = page.locator(".shapes b")
@@ -87,12 +87,13 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     page.reload()
     page.wait_for_selector("#stage img")
     expect(page.locator(".shapes")).to_be_hidden()
-    page.get_by_label("Joint space (J)").check()
+    page.get_by_label("Measurements (J)").check()
     expect(page.locator(".shapes")).to_be_visible()
     page.keyboard.press("ArrowDown")
     expect(page.locator("#measurements")).to_contain_text("its outline cannot be trusted")
     page.wait_for_selector("#stage img")
-    assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch") and not page.faults
+    expect(page.locator(".readouts b")).to_have_count(1)  # the severity
+    assert not page.locator(".shapes").count() and page.is_hidden("#shapes-switch") and not page.faults
 
 
 def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
@@ -107,5 +108,5 @@ def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
     assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch")
     page.keyboard.press("a")
     expect(page.locator(".shapes .caliper")).to_have_count(2)
-    expect(page.locator(".readouts b")).to_have_count(2)
+    expect(page.locator(".readouts b")).to_have_count(7)
     assert not page.faults

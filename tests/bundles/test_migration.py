@@ -17,6 +17,7 @@ from monai_siamgap.training.comparison import compare
 from monai_siamgap.workflow import run_config
 from tests.bundles.test_bundles import unexported_names
 from tests.inference.support import snapshot
+from tests.results.support import new_cells
 from tests.support import QUICK, bundle_command, probabilities, read_rows, rows_by, train
 from tests.training.test_evaluation import evaluate
 from tests.training.test_training import tracked
@@ -223,7 +224,7 @@ def test_results_of_0_2_continue_with_their_bundle_and_with_its_converted_copy(n
         results = shutil.copytree(stored, tmp_path / str(index))
         for grader in order:
             first, added = read_rows(predict(films, results, grader, report=False).table)
-            assert (first, added["status"]) == (before | {"side_conflict": "0"}, "graded")
+            assert (first, added["status"]) == (before | new_cells(before), "graded")
     other = written_0_2 / ("calibrated" if name == "finished" else "finished")
     with pytest.raises(UserError, match="differ in model"):
         predict(films, shutil.copytree(stored, tmp_path / "other"), other, report=False)

@@ -93,6 +93,10 @@ def test_every_step_runs_once_and_in_order(grader, crops, tmp_path):
     assert edited.pipeline.version != grader.pipeline.version
 
 
+def on_the_crop(knee):
+    return {name: it for name, it in knee.measurements.items() if name != "severity"}
+
+
 def test_a_replaced_standard_crop_is_what_the_network_gets(grader, crops, tmp_path):
     edited = Grader(edited_bundle(tmp_path, setting(1, _target_=f"{__name__}.UpsideDown")), "cpu")
     (knee,), (plain,) = edited(crops[0]), grader(crops[0])
@@ -100,14 +104,14 @@ def test_a_replaced_standard_crop_is_what_the_network_gets(grader, crops, tmp_pa
         (expected,) = Bundle().network()(CutPatchPair()(plain.crop.flip(1))[None]).softmax(1).tolist()
     assert list(knee.probabilities.values()) == pytest.approx(expected, abs=1e-3)
     assert knee.probabilities != pytest.approx(plain.probabilities, abs=0.01)
-    assert knee.measurements == plain.measurements
+    assert on_the_crop(knee) == on_the_crop(plain)
 
 
 def test_a_step_that_mirrors_the_knee_does_not_swap_its_widths(grader, crops, tmp_path):
     mirror = {"_target_": "Flipd", "keys": "image", "spatial_axis": 1}
     edited = Grader(edited_bundle(tmp_path, lambda config: steps(config).insert(1, mirror)), "cpu")
     (knee,), (plain,) = edited(crops[6]), grader(crops[6])
-    assert plain.measurements["joint_space"].values and knee.measurements == plain.measurements
+    assert plain.measurements["joint_space"].values and on_the_crop(knee) == on_the_crop(plain)
 
 
 def test_the_crop_is_standardized_once(grader, crops, monkeypatch):

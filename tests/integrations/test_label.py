@@ -111,6 +111,8 @@ def test_our_app_segments_the_joint_space_on_the_stored_grid(manual, study, grad
             [row[it] for it in JSW_COLUMNS], abs=0.02
         )
         assert (answer["spacing_source"], answer["knees"][0]["jsw_remark"]) == ("PixelSpacing", REMARKS["PixelSpacing"])
+        assert answer["knees"][0]["severity"] == pytest.approx(row["severity"], abs=0.01)
+        assert answer["knees"][0].keys() - {"rim_remark"} == row.keys() - {"file"} | {"jsw_remark"}
 
         save(dicom(np.rot90(pixels), PixelSpacing=[0.3, 0.33], PatientOrientation=["F", "R"]), tmp_path / "knee.dcm")
         _, turned = label_map()

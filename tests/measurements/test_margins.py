@@ -7,8 +7,9 @@ from monai_siamgap.anatomy.findings import Finding
 from monai_siamgap.anatomy.margins import CENTRES, Margins
 from monai_siamgap.measurements.joint_space import REMARKS, widths_of
 from monai_siamgap.radiographs import Radiograph
-from monai_siamgap.radiographs.radiograph import Spacing
+from monai_siamgap.radiographs.spacing import Spacing
 from monai_siamgap.records.boxes import Box
+from tests.inference.support import planted_plateaus
 
 NOISE = np.random.default_rng(0).random((400, 400), np.float32)
 
@@ -19,7 +20,7 @@ def level(left_gap, right_gap, slope=0.0):
 
 
 def measure(film, box, fibula):
-    return widths_of(level(10, 20), Finding(crop_box=box, fibula=fibula), film)
+    return widths_of(level(10, 20), planted_plateaus(), Finding(crop_box=box, fibula=fibula), film)
 
 
 @given(st.floats(2, 30), st.floats(2, 30), st.floats(-0.1, 0.1), st.floats(0.6, 1.6))
@@ -51,7 +52,7 @@ def test_only_the_weight_bearing_part_counts_and_bone_on_bone_is_zero():
     ],
 )
 def test_compartments_need_a_fibula_and_millimetres_a_credible_spacing(fibula, column_mm, expected):
-    film = Radiograph(NOISE, has_spacing=True, spacing=Spacing.stated(column_mm, "PixelSpacing"))
+    film = Radiograph(NOISE, has_spacing=True, spacings=Spacing.stated(column_mm, "PixelSpacing"))
     values = measure(film, Box(50, 50, 349, 349), fibula).values
     assert {name: it for name, it in values.items() if name.startswith("jsw")} == pytest.approx(expected)
 

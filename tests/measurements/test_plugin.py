@@ -25,7 +25,7 @@ LINE = re.search(r"^  - \{_target_: band.*\n", MANUAL, re.M)[0]
 def bundle_with(line, folder):
     Bundle().copy_to(folder)
     config = folder / "configs/inference.yaml"
-    config.write_text(re.sub("(JointSpaceWidth.*\n)", lambda match: match[1] + line, config.read_text()))
+    config.write_text(re.sub("(ConvergenceAngle.*\n)", lambda match: match[1] + line, config.read_text()))
     return folder
 
 
@@ -71,7 +71,7 @@ def band_of(results):
 
 def test_it_is_the_last_measured_column_of_the_table(results, grader):
     rows = read_rows(results / "predictions.csv")
-    assert list(rows[0])[-3:] == ["jsw_lateral_mm", "band_grey_pct", "side_conflict"]
+    assert list(rows[0])[-3:] == ["jlca_deg", "band_grey_pct", "side_conflict"]
     crops = [grader(row["file"])[0].crop for row in rows]
     assert band_of(results) == pytest.approx([it[0, 150:200].numpy().mean() / 2.55 for it in crops], abs=0.006)
 

@@ -26,6 +26,11 @@ def field(*mm):
         ({"PixelSpacing": [0.04, 0.04]}, "", 0),
         ({}, "", 0),
         (MAGNIFIED, "corrected ImagerPixelSpacing", 0.32),
+        (
+            {"ImagerPixelSpacing": [0.8, 0.8], "EstimatedRadiographicMagnificationFactor": 2},
+            "corrected ImagerPixelSpacing",
+            0.4,
+        ),
         (MAGNIFIED | {"PixelSpacing": [0.4, 0.4]}, "corrected ImagerPixelSpacing", 0.32),
         (MAGNIFIED | {"PixelSpacing": [0.32, 0.32]}, "calibrated PixelSpacing", 0.32),
         *(
@@ -34,6 +39,7 @@ def field(*mm):
         ),
         *((AT_DETECTOR | {"PixelSpacing": it}, "ImagerPixelSpacing", 0.4) for it in ([0.04] * 2, [2, 2], [0.1, 9])),
         (AT_DETECTOR | field(120, 120), "ImagerPixelSpacing", 0.4),
+        (AT_DETECTOR | {"PixelSpacing": [0.8, 0.4]} | field(120, 120), "ImagerPixelSpacing", 0.4),
         (AT_DETECTOR | field(120), "ImagerPixelSpacing", 0.4),
         (AT_DETECTOR | field(0, 0), "ImagerPixelSpacing", 0.4),
         (MAGNIFIED | field(120, 120), "corrected ImagerPixelSpacing", 0.32),

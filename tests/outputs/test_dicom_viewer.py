@@ -26,15 +26,25 @@ def with_more_values(result):
     return replace(result, findings=knees, measurements=(*result.measurements, SHAPELESS))
 
 
-def first_label(knee, unit, suffix):
-    return [
+def labels_of(knee, unit, suffix):
+    first = [
         f"{'Right' if knee.side == 'R' else 'Left'} knee, KL-{knee.grade} ({KL_NAMES[knee.grade]}):",
         f"Probability: {100 * knee.probabilities[knee.grade]:.2f} %",
         *(
             f"Joint space, {part}: {knee.value('joint_space', f'jsw_{part}_{suffix}'):.2f} {unit}"
             for part in ("medial", "lateral")
         ),
+        f"Severity, expected grade: {knee.value('severity', 'severity'):.2f} {{unitless}}",
     ]
+    second = [
+        *(
+            f"Fixed-place width, {part}: {knee.value('fixed_width', f'jsw_{part}_fixed_{suffix}'):.2f} {unit}"
+            for part in ("medial", "lateral")
+        ),
+        f"Rim distance, medial: {knee.value('rim', f'rim_distance_{suffix}'):.2f} {unit}",
+        f"Convergence angle, opens laterally by: {knee.value('convergence', 'jlca_deg'):.2f} deg",
+    ]
+    return [first, second]
 
 
 def are_apart(one, other):
@@ -67,12 +77,12 @@ def test_ohif_shows_sides_grades_widths_and_reasons(grader, whole_film, tmp_path
     more = ["Tilt: -2.00 deg", "Rim: 0.00 mm", "Score: 2.50 {unitless}"]
     clauses = [f"{it}:" for it in results["lateral"].findings[0].reason.split("; ")]
     expected = {
-        "one": [first_label(results["one"].findings[0], "%", "pct")],
-        "two": [*(first_label(knee, "mm", "mm") for knee in results["two"].findings), more, more],
+        "one": labels_of(results["one"].findings[0], "%", "pct"),
+        "two": [*(it for knee in results["two"].findings for it in labels_of(knee, "mm", "mm")), more, more],
         "half": [["Right knee, not graded:", "an implant:", "look:", "Grades given:  {none}"]],
         "lateral": [["Not graded:", *clauses, "Grades given:  {none}"]],
     }
-    expected["half"].append(first_label(left, "mm", "mm"))
+    expected["half"] += labels_of(left, "mm", "mm")
     with ohif() as viewer:
         viewer.load([*paths, *reports.values()])
         for name, labels in expected.items():

@@ -28,8 +28,12 @@ def comment(group):
     return hd.sr.utils.find_content_items(group[0], value_type="TEXT")[-1].value
 
 
+def groups_of(content, finding="JOINT_SPACE"):
+    return [it for it in content.get_image_measurement_groups() if it.finding_type.value == finding]
+
+
 def calipers(content):
-    return [group.get_measurements()[0].referenced_coordinates[0] for group in content.get_image_measurement_groups()]
+    return [group.get_measurements()[0].referenced_coordinates[0] for group in groups_of(content)]
 
 
 def outline_pixels(capture):
@@ -40,7 +44,7 @@ def test_the_widths_have_units_sites_and_calipers_on_the_stored_pixels(results, 
     with_planted_outlines(grader, monkeypatch)
     pixels = grey(whole_film)
     row, upright, capture = results(dicom(pixels, ImagerPixelSpacing=[0.33, 0.3], Laterality="L"))
-    groups = upright.get_image_measurement_groups()
+    groups = groups_of(upright)
     for name, group, caliper in zip(("medial", "lateral"), groups, calipers(upright), strict=True):
         (site,) = group.finding_sites
         assert (site.laterality.meaning, site.topographical_modifier.meaning) == ("Left", name.title())
@@ -56,12 +60,25 @@ def test_the_widths_have_units_sites_and_calipers_on_the_stored_pixels(results, 
         assert after.value == pytest.approx(np.c_[y, pixels.shape[1] - x], abs=0.01)
 
 
+def test_the_other_measurements_have_the_values_of_the_table(results, grader, whole_film, monkeypatch):
+    with_planted_outlines(grader, monkeypatch)
+    row, content, _ = results(dicom(grey(whole_film), PixelSpacing=[0.3, 0.3]))
+    for finding, columns in {
+        "SEVERITY": ["severity"],
+        "FIXED_WIDTH": [f"jsw_{part}_fixed_{unit}" for part in ("medial", "lateral") for unit in ("mm", "pct")],
+        "RIM": ["rim_distance_mm", "rim_distance_pct"],
+        "CONVERGENCE": ["jlca_deg"],
+    }.items():
+        values = [it.value for group in groups_of(content, finding) for it in group.get_measurements()]
+        assert values == [float(row[name]) for name in columns]
+
+
 def test_bone_on_bone_is_a_point_of_width_0_and_no_spacing_gives_no_millimetres(
     results, grader, whole_film, monkeypatch
 ):
     with_planted_outlines(grader, monkeypatch, gaps=(0, 12))
     _, content, _ = results(dicom(grey(whole_film)))
-    medial, _ = content.get_image_measurement_groups()
+    medial, _ = groups_of(content)
     assert [(it.value, it.unit.value) for it in medial.get_measurements()] == [(0, "%")]
     assert [it.GraphicType for it in calipers(content)] == ["POINT", "POLYLINE"]
     assert comment(medial).startswith(REMARKS["no_spacing"])
@@ -73,4 +90,5 @@ def test_a_knee_without_widths_keeps_its_grade_and_says_why(results, grader, cro
     (knee,) = content.get_planar_roi_measurement_groups()
     assert knee.get_qualitative_evaluations()[0].value.value == f"KL{row['grade']}"
     assert comment(knee).startswith(REMARKS["no_outline"])
-    assert not content.get_image_measurement_groups() and not outline_pixels(capture)
+    assert [it.finding_type.value for it in content.get_image_measurement_groups()] == ["SEVERITY"]
+    assert not outline_pixels(capture)

@@ -17,7 +17,9 @@ from tests.support import SIAMGAP, dicom, grey, probabilities, read_rows, save, 
 
 HEADER = (
     "file,status,reason,side,side_source,grade,p_kl0,p_kl1,p_kl2,p_kl3,p_kl4,p_oa,p_early_oa,x0,y0,x1,y1,reason_code"
-    ",second_look,jsw_medial_pct,jsw_lateral_pct,jsw_medial_mm,jsw_lateral_mm,side_conflict"
+    ",second_look,jsw_medial_pct,jsw_lateral_pct,jsw_medial_mm,jsw_lateral_mm,severity,jsw_medial_fixed_pct"
+    ",jsw_lateral_fixed_pct,jsw_medial_fixed_mm,jsw_lateral_fixed_mm,rim_distance_pct,rim_distance_mm,jlca_deg"
+    ",side_conflict"
 )
 
 

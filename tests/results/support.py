@@ -1,5 +1,6 @@
 """What the tests of results folders share."""
 
+import csv
 import json
 import os
 import subprocess
@@ -12,6 +13,11 @@ import yaml
 from monai_siamgap.bundles.bundle import Bundle
 from monai_siamgap.results.layout import JOURNAL
 from tests.support import weights_of
+
+ON_THE_OUTLINE = (
+    *("jsw_medial_fixed_pct", "jsw_lateral_fixed_pct", "jsw_medial_fixed_mm", "jsw_lateral_fixed_mm"),
+    *("rim_distance_pct", "rim_distance_mm", "jlca_deg"),
+)
 
 
 def counts(summary):
@@ -30,10 +36,17 @@ def without_grading(grader, monkeypatch):
     return grader
 
 
-def with_new_column(table):
-    """The bytes of a table of release 0.2.0, as they are once its folder is converted."""
-    header, *rows = table.splitlines()
-    return header + b",side_conflict\r\n" + b"".join(row + b",0\r\n" for row in rows)
+def new_cells(row):
+    """What a row of release 0.2.0 gains once its folder is continued."""
+    severity = row["grade"] and str(round(sum(grade * float(row[f"p_kl{grade}"] or 0) for grade in range(5)), 3))
+    return {"severity": severity, **dict.fromkeys(ON_THE_OUTLINE, ""), "side_conflict": "0"}
+
+
+def with_new_columns(table):
+    """The bytes of a table of release 0.2.0, with the :func:`new_cells`."""
+    cells = [new_cells(row) for row in csv.DictReader(table.decode().splitlines())]
+    ends = [cells[0], *(row.values() for row in cells)]
+    return b"".join(line + f",{','.join(end)}\r\n".encode() for line, end in zip(table.splitlines(), ends, strict=True))
 
 
 def stored_format(folder):

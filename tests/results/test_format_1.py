@@ -22,7 +22,7 @@ from tests.results.support import (
     counts,
     run_release,
     stored_format,
-    with_new_column,
+    with_new_columns,
     with_other_weights,
     without_grading,
 )
@@ -122,7 +122,7 @@ def test_a_folder_that_release_0_2_converted_opens_and_continues(own, by_0_2, ou
     assert all(film.digest for film in ResultsFolder(folder).films()) and snapshot(folder) == before
     assert counts(predict("films", folder, without_grading(own, monkeypatch))) == (3, 1)
     after = snapshot(folder)
-    assert with_new_column(before[Path("predictions.csv")]).startswith(after[Path("predictions.csv")])
+    assert with_new_columns(before[Path("predictions.csv")]).startswith(after[Path("predictions.csv")])
     assert table(folder) == upgraded()
     assert all(after[path] == content for path, content in before.items() if path.suffix == ".jpg")
     results = ResultsFolder(folder)

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import signal
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from monai_siamgap import Grader, UserError, predict
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.cli import main
 from monai_siamgap.demo import mean_knee, two_legs
-from monai_siamgap.measurements.joint_space import REMARKS
 from monai_siamgap.prediction import merge
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.measurements import Shape
@@ -23,10 +21,11 @@ from monai_siamgap.results import ResultsFolder, migration
 from monai_siamgap.results.identity import key_of
 from tests.inference.support import snapshot
 from tests.results.support import (
+    ON_THE_OUTLINE,
     counts,
     run_release,
     stored_format,
-    with_new_column,
+    with_new_columns,
     with_other_step,
     with_other_weights,
     without_grading,
@@ -129,6 +128,8 @@ def assert_same_study(results, output):
     then, now = knee_rows("study"), knee_rows(output)
     assert [{name: row[name] for name in then[0]} for row in now] == then
     assert any(float(row["jsw_medial_mm_change"] or 0) for row in then)
+    assert "ImagerPixelSpacing" in {row["spacing_source"] for row in then}
+    assert all(row["severity"] for row in now if row["jsw_medial_pct"])
     then, now = (numbers_in(json.loads(Path(it, "summary.json").read_text())) for it in ("study", output))
     assert (then.pop("/siamgap_format"), then["/counts/read"], then["/counts/sampled"]) == (2, 5, 4)
     assert "/joint_space_change/jsw_medial_mm/mean/value" in then
@@ -142,12 +143,11 @@ def assert_same_study(results, output):
     assert {place: now.get(place) for place in kept} == pytest.approx(kept)
 
 
-def test_todays_joint_space_is_the_one_that_format_2_is_said_to_have(grader):
-    """If the measurement has changed on purpose, raise its version, and keep that of the stored file."""
-    stored = json.loads(Path(migration.__file__).with_name("format_2_joint_space.json").read_text())
-    (info,) = grader.pipeline.measurements.infos
-    assert json.loads(json.dumps(asdict(info))) == stored["info"]
-    assert stored["remarks"] == REMARKS
+def test_the_joint_space_of_format_2_has_todays_columns_and_a_version_of_its_own(grader):
+    stored = json.loads(Path(migration.__file__).with_name("format_2_joint_space.json").read_text())["info"]
+    info = grader.pipeline.measurements.infos[0]
+    assert [(it["name"], it["unit"]) for it in stored["columns"]] == [(it.name, it.unit) for it in info.columns]
+    assert (stored["name"], stored["version"][:2], info.version[:2]) == (info.name, "1+", "2+")
 
 
 @pytest.mark.slow
@@ -175,8 +175,8 @@ def test_a_folder_continues_with_all_that_it_holds(grader, release_0_2, out, tmp
     assert {"predictions.csv", "features.npy", "readings.csv", "dicom"} < {path.parts[0] for path in before}
     changed = {str(path) for path in before | after if before.get(path) != after.get(path)}
     assert changed == {"siamgap-journal.jsonl", "report.html", "predictions.csv"}
-    assert table(out) == with_new_column(table("whole"))
-    assert "To measure all alike" not in caplog.text
+    assert table(out) == with_new_columns(table("whole"))
+    assert "Joint space: 7 knees keep the values of another version" in caplog.text
     assert_same_study(out, tmp_path / "study")
     predict("films", out, grader, **OPTIONS)
     assert snapshot(out) == after
@@ -189,9 +189,11 @@ def test_the_page_keeps_the_outlines_where_this_release_draws_them(grader, out, 
     kept, anew = (page_rows((it / "report.html").read_bytes()) for it in (out, tmp_path / "anew"))
     assert kept.keys() == anew.keys()
     for name in (name for name, row in anew.items() if not row["reason"]):
-        (one,), (other,) = kept[name]["measurements"], anew[name]["measurements"]
+        (one, severity), (other, *_) = kept[name]["measurements"], anew[name]["measurements"]
+        assert severity["title"] == "Severity" and severity["readouts"]
         assert [shape["kind"] for shape in one["shapes"]] == ["outline", "caliper", "caliper"]
-        assert (one["remark"], one["version"]) == (other["remark"], other["version"])
+        assert (one["version"][:2], other["version"][:2]) == ("1+", "2+")
+        assert one["remark"].split()[:3] == other["remark"].split()[:3]
         assert (kept[name]["size"], kept[name]["is_crop"]) == (anew[name]["size"], anew[name]["is_crop"])
         assert kept[name]["crop_box"] == pytest.approx(anew[name]["crop_box"], abs=0.1)
         for then, now in zip(one["shapes"], other["shapes"], strict=True):
@@ -207,15 +209,15 @@ def test_a_killed_run_continues(grader, out, tmp_path):
     assert list(killed.glob(f"*/{key_of('films/c-before.dcm')}*")) and not ResultsFolder(killed).is_finished
     assert len(read_rows(killed / "predictions.csv")) == 4
     assert counts(predict("films", killed, grader, **OPTIONS)) == COUNTS
-    assert table(killed).startswith(with_new_column(table("killed")))
+    assert table(killed).startswith(with_new_columns(table("killed")))
     assert_alike(killed, out)
 
 
 def assert_alike(folder, whole):
-    """The two releases' arithmetic may differ in the last digits."""
+    """The two releases' arithmetic may differ in the last digits, and only this one has the later measurements."""
     for row, expected in zip(*(read_rows(it / "predictions.csv") for it in (folder, whole)), strict=True):
-        for name, cell in expected.items():
-            tolerance = 0.011 if name.startswith("jsw_") else 1e-4
+        for name, cell in ((name, cell) for name, cell in expected.items() if name not in ON_THE_OUTLINE):
+            tolerance = 0.011 if name.startswith("jsw_") else 0.0011 if name == "severity" else 1e-4
             assert row[name] == cell or float(row[name]) == pytest.approx(float(cell), abs=tolerance), name
     assert np.load(folder / "features.npy") == pytest.approx(np.load(whole / "features.npy"), abs=1e-3)
     assert {it.name for it in folder.glob("*/*")} == {it.name for it in whole.glob("*/*")}
@@ -229,7 +231,7 @@ def test_shards_of_both_releases_merge(grader, out, tmp_path, monkeypatch):
     for name, second in (("old", "part2"), ("mixed", tmp_path / "part2")):
         merged = tmp_path / name
         assert counts(merge(["part1", second], merged)) == COUNTS
-        assert set(with_new_column(table("part1")).splitlines()) < set(table(merged).splitlines())
+        assert set(with_new_columns(table("part1")).splitlines()) < set(table(merged).splitlines())
         assert counts(predict("films", merged, grader, **OPTIONS)) == COUNTS
         assert_alike(merged, out)
     assert [snapshot(Path(it)) for it in ("part1", "part2")] == before

@@ -16,6 +16,7 @@ from monai_siamgap.service.naming import film_key
 from monai_siamgap.service.serving import Service
 from monai_siamgap.service.settings import Settings
 from monai_siamgap.study.loading import open_study
+from tests.results.support import new_cells
 from tests.service.support import (
     another,
     archive,
@@ -148,7 +149,7 @@ def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, la
     files = [save(film, tmp_path / f"{index}.dcm") for index, film in enumerate(films)]
     environment = os.environ | {"PYTHONPATH": release_0_2}
     subprocess.run([sys.executable, "-c", STORE_OF_0_2, store, *files], cwd=tmp_path, env=environment, check=True)
-    before = [row | {"side_conflict": "0"} for row in table(store)]
+    before = [row | new_cells(row) for row in table(store)]
     assert [len(list(store.glob(f".service/{it}/*"))) for it in ("sent", "outbox", "inbox")] == [2, 3, 2]
 
     transcoded = another(unsent, SOPInstanceUID=unsent.SOPInstanceUID)

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from monai_siamgap.records.measurements import MeasurementResult
@@ -68,12 +66,13 @@ def test_the_summary_has_the_mean_change_to_the_last_measured_visit(made, tmp_pa
     summary = summarize(made.results, tmp_path / "out")
     change = summary["joint_space_change"]
     assert (change["jsw_medial_pct"]["knees"], change["jsw_medial_pct"]["mean"]["value"]) == (2, -1.5)
-    assert change["jsw_medial_mm"] == {"knees": 1, "patients": 1, "mean": None}
-    assert any(re.search("no change in jsw_medial_mm and jsw_lateral_mm.*: 1[.]", it) for it in summary["cautions"])
+    assert [change["jsw_medial_mm"][it] for it in ("knees", "patients", "mean")] == [1, 1, None]
+    assert any(it.endswith("by cause: no value, 1; spacing, 1.") for it in summary["cautions"])
     assert "−1.50 (−7.85 to 4.85)" in (tmp_path / "out/summary.html").read_text()
     widths = [f"jsw_{part}_{unit}" for unit in ("pct", "mm") for part in ("medial", "lateral")]
     last = ["file", *widths, *(f"{name}_change" for name in widths), "spacing_source", "joint_space_version"]
-    assert list(read_rows(tmp_path / "out/knees.csv")[0])[-14:] == [*last, "side_conflict", "is_knee", "first_visit"]
+    last += ["side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed"]
+    assert list(read_rows(tmp_path / "out/knees.csv")[0])[-len(last) :] == last
 
 
 def test_widths_by_two_versions_have_no_change(made, tmp_path):
@@ -82,7 +81,8 @@ def test_widths_by_two_versions_have_no_change(made, tmp_path):
         visit(made, 2021, 4.0, patient=patient, version=version)
     assert made.cells("joint_space_version", CHANGES[0]) == [("1", 0), ("1", -1), ("1", 0), ("2", None)]
     summary = summarize(made.results, tmp_path / "out")
-    assert summary["measurements"]["joint_space"] == {"versions": {"1": 3, "2": 1}, "followed": 2, "mixed_versions": 1}
+    counts = summary["measurements"]["joint_space"]
+    assert [counts[it] for it in ("versions", "followed", "mixed_versions")] == [{"1": 3, "2": 1}, 2, 1]
     assert summary["joint_space_change"]["jsw_medial_pct"]["knees"] == 1
     (caution,) = [it for it in summary["cautions"] if "no change" in it]
     assert "different versions measured their visits: 1." in caution
