@@ -67,9 +67,9 @@ class JointSpaceWidth(Measurement):
         code=Code("JOINT_SPACE", SCHEME, "Tibiofemoral joint space"),
         legend="Minimum widths; % is of the tibial plateau's width.",
         method="The minimum joint space width of each compartment was measured automatically within its weight-bearing "
-        "part. Two visits were compared only where their medial rim distances lay within 1.25 % of the plateau, "
-        "which is about 1 mm. Millimetres also needed a pixel spacing from the same source, and plateau widths within "
-        "10 %.",
+        "part. From version 2 on, two visits were compared only where their medial rim distances lay within 1.25 % of "
+        "the plateau, which is about 1 mm. Millimetres also needed a pixel spacing from the same source, and plateau "
+        "widths within 10 %.",
         limits="Narrowing is negative. Another position of the knee looks like a change. Millimetres are corrected for "
         "magnification only where the files state it.",
         remark_name="jsw_remark",

@@ -50,7 +50,9 @@ def page_row(film: FilmRecord, index: int, knee: KneeRecord, measurements: Seque
     }
     if code:
         return row | {"label": _LABELS.get(code, code.replace("_", " "))}
-    shown = [_measurement(info, knee.measurements.get(info.name, _NOT_MEASURED)) for info in measurements]
+    shown = [_measurement(info, result) for info in measurements if (result := knee.measurements.get(info.name))]
+    if lacking := [info.title for info in measurements if info.name not in knee.measurements]:
+        shown.append(_measurement(MeasurementInfo("", " · ".join(lacking), ()), _NOT_MEASURED))
     shown = [it for it in shown if it["readouts"] or it["remark"] or it["shapes"]]
     return row | {"label": "", "crop_box": knee.crop_box, "measurements": shown}
 

@@ -41,7 +41,9 @@ def draw_charts(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]
     for info in measurements:
         for name, draw in (("by_grade", draw_by_grade), ("over_time", draw_over_time)):
             numbers = summary["measurements"][info.name][name]
-            if panels := [partial(draw, info.name, it) for it in info.columns if numbers.get(it.name)]:
+            # One patient has no mean.
+            drawn = {column for column, rows in numbers.items() if any(row.get("mean", True) for row in rows)}
+            if panels := [partial(draw, info.name, it) for it in info.columns if it.name in drawn]:
                 charts[f"{info.name}_{name}"] = _svg(panels, summary, 7, 3.1)
     return charts
 

@@ -60,4 +60,4 @@ def test_a_folder_without_widths_goes_on_with_its_table_in_place(grader, crops, 
         found = [(row["status"], bool(row["jsw_medial_pct"])) for row in read_rows(path)]
         assert found == [("graded", False), ("graded", True)]
     rows = sorted(rows_of(ReviewSession(out, "Ann")), key=lambda row: row["file"])
-    assert [[len(it["shapes"]) for it in row["measurements"][:1]] for row in rows] == [[], [3]]
+    assert [len(row["measurements"][0]["shapes"]) for row in rows] == [0, 3]

@@ -23,6 +23,7 @@ from tests.inference.support import snapshot
 from tests.results.support import (
     ON_THE_OUTLINE,
     counts,
+    new_cells,
     run_release,
     stored_format,
     with_new_columns,
@@ -189,8 +190,9 @@ def test_the_page_keeps_the_outlines_where_this_release_draws_them(grader, out, 
     kept, anew = (page_rows((it / "report.html").read_bytes()) for it in (out, tmp_path / "anew"))
     assert kept.keys() == anew.keys()
     for name in (name for name, row in anew.items() if not row["reason"]):
-        (one, severity), (other, *_) = kept[name]["measurements"], anew[name]["measurements"]
+        (one, severity, lacking), (other, *_) = kept[name]["measurements"], anew[name]["measurements"]
         assert severity["title"] == "Severity" and severity["readouts"]
+        assert lacking["title"] == "Fixed-place width · Rim distance · Convergence angle"
         assert [shape["kind"] for shape in one["shapes"]] == ["outline", "caliper", "caliper"]
         assert (one["version"][:2], other["version"][:2]) == ("1+", "2+")
         assert one["remark"].split()[:3] == other["remark"].split()[:3]
@@ -231,7 +233,8 @@ def test_shards_of_both_releases_merge(grader, out, tmp_path, monkeypatch):
     for name, second in (("old", "part2"), ("mixed", tmp_path / "part2")):
         merged = tmp_path / name
         assert counts(merge(["part1", second], merged)) == COUNTS
-        assert set(with_new_columns(table("part1")).splitlines()) < set(table(merged).splitlines())
+        kept = [dict.fromkeys(ON_THE_OUTLINE, "") | row for row in read_rows(merged / "predictions.csv")]
+        assert all(row | new_cells(row) in kept for row in read_rows(Path("part1/predictions.csv")))
         assert counts(predict("films", merged, grader, **OPTIONS)) == COUNTS
         assert_alike(merged, out)
     assert [snapshot(Path(it)) for it in ("part1", "part2")] == before

@@ -5,7 +5,7 @@ from scipy import stats
 from monai_siamgap.stats.intervals import difference, estimate
 from monai_siamgap.stats.means import GroupMeans, slope, standardised_mean
 
-TRIALS = 400
+TRIALS = 2000
 
 
 def covers(found, truth):
@@ -28,6 +28,7 @@ def test_one_patient_gives_no_interval():
     assert (means.mean(0), means.difference(1, 0), means.mean(1)["value"]) == (None, None, 2.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("patients", "by_knee"), [(12, False), (60, False), (30, True)])
 def test_intervals_cover_a_simulated_trials_rates(patients, by_knee):
     """Knees of a patient are alike, visits are missed, and the arms are of patients or of a patient's two knees."""
@@ -44,6 +45,7 @@ def test_intervals_cover_a_simulated_trials_rates(patients, by_knee):
         slopes, weights = np.transpose(fitted)
         means = GroupMeans(slopes, owners, arms, weights)
         hits.append([covers(means.mean(0), -0.15), covers(means.difference(1, 0), 0.08)])
+    print(f"covered, a rate and a difference: {np.mean(hits, 0)}")
     assert all(0.925 <= it <= 0.995 for it in np.mean(hits, 0))
 
 
@@ -54,6 +56,7 @@ def test_the_standardised_response_mean_is_the_usual_one_and_its_interval_covers
         found = standardised_mean(changes, owners, np.ones(100))
         assert found["value"] == pytest.approx(changes.mean() / changes.std(ddof=1), abs=1e-4)
         hits.append(covers(found, -0.5))
+    print(f"covered, the SRM: {np.mean(hits)}")
     assert 0.925 <= np.mean(hits) <= 0.98
     assert standardised_mean(np.ones(100), owners, np.ones(100)) is None
 

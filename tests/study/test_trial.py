@@ -77,6 +77,16 @@ def test_a_change_needs_alike_rims_and_one_spacing_and_the_others_are_counted(ma
     assert any("rim, 2" in it and "spacing, 1" in it for it in summary["cautions"])
 
 
+def test_a_group_of_one_patient_has_no_rate_and_no_course(made, tmp_path):
+    for patient in "123":
+        add(made, patient, 2020, measured("R"))
+        add(made, patient, 2021, measured("R", 3.8))
+    summary = summarize(made.results, tmp_path / "out", made.labels("patient,arm\n1,A\n2,A\n3,B\n"), by="arm")
+    found = (*summary["by_group"]["groups"], *summary["by_group"]["differences"])
+    assert [bool(it["joint_space_change"]["jsw_medial_mm"]["per_year"]) for it in found] == [True, False, False]
+    assert (tmp_path / "out/joint_space_over_time.svg").is_file()
+
+
 def test_a_trials_arms_get_their_rates_prevalences_and_differences(made, tmp_path):
     random, table = np.random.default_rng(0), "Patient;Trial arm\n"
     for patient in range(1, 41):
