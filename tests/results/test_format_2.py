@@ -39,7 +39,7 @@ RECOUNTED = {"films": 6, "knee_visits": 8, "knees": 5, "patients": 4, "visits": 
 RECOUNTED |= {"files_left_out/not_images": 1, "files_left_out/unreadable_files": 1}
 REDEFINED = re.compile(
     f"/counts/({'|'.join(RECOUNTED)}|not_images|images|findings|not_knees|by_status/refused)$"
-    "|/(model_)?prevalence(_by_grade)?/|/prevalence_by_visit/0/knees"
+    "|/(model_)?prevalence(_by_grade)?/|/prevalence_by_visit/0/knees|/joint_space_change/.*/(low|high)$"
 )
 SCRIPT = """
 import os, signal
@@ -140,6 +140,10 @@ def assert_same_study(results, output):
         then["/prevalence_by_visit/0/oa/value"],
         4,
     )
+    # Its intervals of mean changes were by a jackknife, which differs a little where patients are as few as here.
+    for at in (f"/joint_space_change/{column}/mean" for column in ("jsw_medial_pct", "jsw_lateral_mm")):
+        width, earlier = (it[f"{at}/high"] - it[f"{at}/low"] for it in (now, then))
+        assert width == pytest.approx(earlier, rel=0.1)
     kept = {place: number for place, number in then.items() if not REDEFINED.match(place)}
     assert {place: now.get(place) for place in kept} == pytest.approx(kept)
 
