@@ -271,6 +271,7 @@ def _rows(
 
     texts = {role: cell(role) for role in _TEXTS}
     texts |= {role: "" for role in ("date", "visit", "accession") if _NO_VALUE.fullmatch(texts[role])}
+    texts[GROUP] = " ".join(texts[GROUP].split())  # or a no-break space would make another group
     if _NO_VALUE.fullmatch(texts[GROUP]) and texts[GROUP].lower() != "none":  # that can be a trial's arm
         texts[GROUP] = ""
     side = next((side for side, words in _SIDES.items() if re.fullmatch(words, cell("side"), re.I)), "")

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -75,7 +76,8 @@ def test_a_run_cut_off_in_any_line_continues(quick, films, tmp_path, journal_kep
     whole = [row["file"] for row in table("out")]
     for name, kept in ((JOURNAL, journal_kept), ("predictions.csv", table_kept)):
         content = (tmp_path / "out" / name).read_bytes()
-        (tmp_path / "out" / name).write_bytes(content[: int(len(content) * kept)])
+        start = content.index(b"\n") * (name == JOURNAL)  # the request is written whole, or not at all
+        (tmp_path / "out" / name).write_bytes(content[: start + int((len(content) - start) * kept)])
     assert predict(films, "out", quick, report=False).graded == 10
     assert [row["file"] for row in table("out")] == whole
 
@@ -155,7 +157,7 @@ def test_the_exit_status_tells_the_outcomes_apart_and_no_name_leaks(crops, tmp_p
     assert main(["predict", str(knee), str(lateral), "--output", str(tmp_path / "some")]) == 3
     assert main(["predict", str(tmp_path / "nowhere"), "--output", str(tmp_path / "none")]) == 1
     written = b"".join(path.read_bytes() for path in tmp_path.glob("some/*.*"))
-    assert b"rgen" not in written + "".join(capfd.readouterr()).encode()
+    assert not re.search(b"(?<!onve)rgen", written + "".join(capfd.readouterr()).encode())  # Jürgen, not convergence
 
 
 def test_help_waits_for_no_large_library():

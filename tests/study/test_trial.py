@@ -132,6 +132,7 @@ def test_a_trials_arms_get_their_rates_prevalences_and_differences(made, tmp_pat
     [
         ("patient,side,arm\n1,R,A\n", "arm", ["", "", "A", "A"]),
         ("patient,side,arm\n1,R,None\n1,L,NA\n", "arm", ["", "", "None", "None"]),
+        ("patient,side,arm\n1,R,Drug\xa0A\n1,L,Drug  A\n", "arm", ["Drug A"] * 4),
         ("patient,date,arm\n1,2020-01-01,A\n", "arm", ["A"] * 4),
         ("file,arm\n1L-2021,B\n1R-2020,A\n", "arm", ["B", "B", "A", "A"]),
         ("patient,side\n1,R\n1,L\n", "side", ["L", "L", "R", "R"]),
