@@ -33,7 +33,9 @@ def receiving(settings: Settings, inbox: Inbox, tls: ssl.SSLContext | None) -> I
     """
     # Any class is taken, private ones too: one that is turned down fails the sender's whole job, knees included.
     _config.UNRESTRICTED_STORAGE_SERVICE = True
-    _config.VALIDATORS["UI"] = lambda _: (True, "")  # some devices write UIDs of over 64 characters
+    # Devices write UIDs of over 64 characters, and their version's name with NUL or accents. None of that harms a film.
+    _config.VALIDATORS.update(UI=lambda _: (True, ""), AE=lambda _: (True, ""))
+    _config.CODECS = ("latin-1",)
     entity = AE(settings.ae_title)
     entity.add_supported_context(Verification)
     entity.maximum_associations = sys.maxsize  # a Call counts them, without the connections that have asked for none

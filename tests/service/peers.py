@@ -46,14 +46,16 @@ def pdu(kind, body):
     return struct.pack(">BxI", kind, len(body)) + body
 
 
-def request(calling=b"PACS", called=b"SIAMGAP", sop_class=DX, syntaxes=(uid.ImplicitVRLittleEndian,), version=1):
+def request(
+    calling=b"PACS", called=b"SIAMGAP", product=b"1", sop_class=DX, syntaxes=(uid.ImplicitVRLittleEndian,), version=1
+):
     """An A-ASSOCIATE-RQ, of values that pynetdicom would not write."""
 
     def item(kind, body):
         return struct.pack(">BxH", kind, len(body)) + body
 
     offer = b"\1\0\0\0" + item(0x30, sop_class.encode()) + b"".join(item(0x40, it.encode()) for it in syntaxes)
-    user = item(0x51, struct.pack(">I", 16384)) + item(0x52, b"1.2.3")
+    user = item(0x51, struct.pack(">I", 16384)) + item(0x52, b"1.2.3") + item(0x55, product)
     head = struct.pack(">H2x16s16s32x", version, called.ljust(16), calling.ljust(16))
     return pdu(1, head + item(0x10, b"1.2.840.10008.3.1.1.1") + item(0x20, offer) + item(0x50, user))
 

@@ -100,6 +100,7 @@ def test_other_connections_keep_no_caller_out(caplog, lateral, ending, first_byt
         ((b"", b"SIAMGAP"), [], ""),
         ((bytes(16), b"SIAMGAP"), [], ""),
         ((b"R\xd6NTGEN", b"SIAMGAP"), [], ""),
+        ((b"PACS", b"SIAMGAP", b"Version f\xfcr R\xf6ntgen\0\0"), [], ""),
         ((b"", b"SIAMGAP"), ["PACS"], "'(blank)' at 127.0.0.1 failed: --allow does not list"),
         ((b"PACS", b""), [], "it called the AE title '(blank)', not 'SIAMGAP'"),
         ((b"A\nforged\x1b", b"B\r\nforged"), [], "'A?forged?' at 127.0.0.1 failed: it called the AE title 'B??forged'"),
