@@ -19,7 +19,7 @@ from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.outputs.dicom.text import read_verbatim, verbatim
 from monai_siamgap.outputs.dicom.writing import write_dicom_results, write_refusal_report
 from monai_siamgap.radiographs import read_radiograph
-from monai_siamgap.radiographs.tags import read_header
+from monai_siamgap.radiographs.tags import read_header, values
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import ReportId
 from monai_siamgap.records.measurements import Column, MeasurementInfo, MeasurementResult
@@ -38,6 +38,7 @@ SPELLINGS = {
     "Japanese, with a backslash's byte": (["", "ISO 2022 IR 87"], "a本田b".encode("iso2022_jp")),
     "Korean, with an idle escape": (["", "ISO 2022 IR 149"], b"\x1b$)C\x1b$)C" + "홍길동".encode("euc_kr")),
     "Chinese, with a backslash's byte": ("GB18030", "王乗".encode("gb18030")),
+    "no default": ("ISO 2022 IR 87", b"a^=b"),
     "misspelt": ("UTF8", "Å12".encode()),
 }
 TEXTS = {"PatientID": "LO", "PatientName": "PN", "AccessionNumber": "SH", "StudyDescription": "LO"}
@@ -81,7 +82,9 @@ def test_the_results_have_the_sources_bytes(spelling, syntax, tmp_path):
     result = graded(path := store(spelt(character_set, value), tmp_path / "film.dcm", syntax))
     expected = identity(pydicom.dcmread(path))
     assert expected[1:] == (value,) * 5
-    str(result.header)  # decodes every tag
+    for name in TEXTS:  # pydicom now forgets their bytes
+        values(result.header, name)
+    values(result.header.OtherPatientIDsSequence[0], "PatientID")
     result = pickle.loads(pickle.dumps(result))
     save(dicom(PIXELS), path)
     write_refusal_report(replace(result, film=None, findings=[LATERAL]), result.header, "1", tmp_path, "refused")

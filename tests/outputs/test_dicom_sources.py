@@ -8,7 +8,7 @@ from pydicom.tag import Tag
 
 from monai_siamgap import predict
 from monai_siamgap.outputs.dicom import writing as writer
-from tests.inference.support import with_a_missing_knee
+from tests.inference.support import planted_reading, with_a_missing_knee
 from tests.support import dicom, dicom_errors, grey, save
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -104,3 +104,11 @@ def test_a_result_that_cannot_be_built_is_reported_on_every_run(grader, crops, t
         assert caplog.text.count("no Structured Report") == runs
     assert "ller" not in caplog.text
     assert [path.name[-6:] for path in tmp_path.glob("out/dicom/*")] == ["sc.dcm"]
+
+
+@pytest.mark.parametrize("missing", ["StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"])
+def test_a_source_without_a_uid_has_no_results(crops, tmp_path, missing):
+    result = planted_reading(dicom(grey(crops[0])), tmp_path)
+    del (header := pydicom.dcmread(result.path))[missing]
+    report, (why,) = writer.write_refusal_report(result, header, "1", tmp_path, "knee")
+    assert report is None and missing in why and not list(tmp_path.glob("knee*"))

@@ -38,22 +38,27 @@ def label_groups(result: FilmResult, image: SourceImage, uid: MakeUid) -> Iterat
     """For each knee, a label with its side and its grade or reason and its first values, and more for any others."""
     if not can_be_shown(result):
         return
+    for index, (knee, places) in enumerate(zip(result.findings, _places(result.findings, image), strict=True)):
+        for row, (label, place) in enumerate(zip(_labels(knee, result.measurements), places, strict=False)):
+            tracking = hd.sr.TrackingIdentifier(uid("label", str(index), str(row)), f"{knee.side} knee, label".strip())
+            yield _group(tracking, *label, place, image)
+
+
+def _places(knees: Sequence[KneeRecord], image: SourceImage) -> Iterator[list[tuple[float, float]]]:
+    """For each knee, the top left corners of its labels. They are clear of the joint, and of the shaft if there is
+    room, since yellow is hard to read on bone."""
     size, refused = image.size, count()
     view = max(size.height, size.width / _VIEW_WIDTH)
-    step = _HEIGHT * view
-    for index, knee in enumerate(result.findings):
+    step, room = _HEIGHT * view, size.width - _WIDTH * view - max(image.region(knee).x0 for knee in knees)
+    for index, knee in enumerate(knees):
         box = image.region(knee)
-        x = box.x0 if knee.box else size.width * index / len(result.findings)
         if knee.grade is None:  # its long lines run past the next knee, so they stand at the top of the film
-            rows = [next(refused) * step]
-        else:  # clear of the joint: under it while there is room, and then over it
-            under = np.arange(box.y0 + 0.85 * box.height, size.height - step, step)
-            rows = [*under, *np.arange(box.y0 + 0.35 * box.height - step, 0, -step)] or [0]
-            if len(result.findings) == 1:  # beside the bone, on which yellow is hard to read
-                x = float(np.clip(size.width - _WIDTH * view, box.x0, box.x1))
-        for row, (label, y) in enumerate(zip(_labels(knee, result.measurements), rows, strict=False)):
-            tracking = hd.sr.TrackingIdentifier(uid("label", str(index), str(row)), f"{knee.side} knee, label".strip())
-            yield _group(tracking, *label, (x, y), image)
+            yield [(box.x0 if knee.box else size.width * index / len(knees), next(refused) * step)]
+            continue
+        _, top, shaft, bottom = box.part(0, 0.35, 0.7, 0.7)
+        under = np.arange(max(min(box.y1, size.height - 1.1 * step), bottom), size.height - step, step)
+        rows = [*under, *np.arange(top - step, 0, -step)] or [0]
+        yield [(min(box.x0 + max(room, 0), shaft), y) for y in rows]
 
 
 def _labels(knee: KneeRecord, measurements: Sequence[MeasurementInfo]) -> Iterator[tuple[list[str], list[_Number]]]:

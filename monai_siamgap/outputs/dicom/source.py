@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from pydicom import DataElement, Dataset, config
-from pydicom.datadict import dictionary_VM, dictionary_VR
+from pydicom.datadict import dictionary_VM, dictionary_VR, keyword_for_tag
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 from pydicom.tag import BaseTag
@@ -55,18 +55,22 @@ def _sanitized(dataset: Dataset, tags: list[BaseTag], character_set: CharacterSe
     clean = Dataset()
     for tag in sorted(tag for tag in tags if not tag.is_private):
         with suppress(Exception):  # pydicom has an error of its own for each way in which a tag can be wrong
-            stored = dataset.get_item(tag)
-            element = _mended(dataset[tag], character_set)
-            if element.VR in CUSTOMIZABLE_CHARSET_VR and element.VM:
-                value = stored.value if stored.is_raw else encode_tag(dataset[tag], character_set)[8:]
-                if element.keyword not in _IDENTIFIERS and element.VR not in _FREE_TEXT:
-                    value = _CONTROLS.sub(b" ", value)
-                element = verbatim(tag, element.VR, value)
+            is_text = dictionary_VR(tag) in CUSTOMIZABLE_CHARSET_VR
+            element = _as_stored(dataset, tag, character_set) if is_text else _mended(dataset[tag], character_set)
             encode_tag(element)
             if element.keyword == "SpecificCharacterSet" and not (character_set := element.value):
                 continue
             clean.add(element)
     return clean
+
+
+def _as_stored(dataset: Dataset, tag: BaseTag, character_set: CharacterSet) -> DataElement:
+    stored, vr = dataset.get_item(tag), dictionary_VR(tag)
+    value = stored.value if stored.is_raw else encode_tag(dataset[tag], character_set)[8:]
+    if keyword_for_tag(tag) not in _IDENTIFIERS:
+        _mended(dataset[tag], character_set)  # raises if it is malformed
+        value = value if vr in _FREE_TEXT else _CONTROLS.sub(b" ", value)
+    return verbatim(tag, vr, value)
 
 
 def _mended(element: DataElement, character_set: CharacterSet) -> DataElement:

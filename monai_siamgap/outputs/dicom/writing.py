@@ -137,7 +137,8 @@ def _patient_and_study(source: Dataset) -> Dataset:
     """Those modules' tags, which highdicom knows, and their character set."""
     known = Dataset()
     known.update(source)
-    known.add_new("SOPClassUID", "UI", _KNOWN_CLASS)
+    for uid in ("SOPClassUID", "SOPInstanceUID"):  # highdicom needs both
+        known.add_new(uid, "UI", _KNOWN_CLASS)
     taken = hd.SOPClass(_KNOWN_CLASS, _KNOWN_CLASS, 1, _KNOWN_CLASS, _KNOWN_CLASS, 1, "OT")
     taken.clear()
     taken.copy_patient_and_study_information(known)
