@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import threading
 from contextlib import contextmanager
@@ -39,6 +38,11 @@ SHOW = f"""uid => {{
     const displaySetInstanceUIDs = [({REPORT})(uid).displaySetInstanceUID];
     grid.setDisplaySetsForViewport({{ viewportId: grid.getActiveViewportId(), displaySetInstanceUIDs }});
 }}"""
+# OHIF can draw the film before it has chosen the report's annotations, and then shows them only when it draws again.
+HAS_WORDS = """words => {
+    if (document.querySelector("[data-cy=viewport-pane]").textContent.includes(words)) return true;
+    window.services.cornerstoneViewportService.getRenderingEngineIfExists()?.render();
+}"""
 LABELS = """texts => texts.map(text => ({
     lines: [...text.children].map(line => line.textContent.trim()),
     box: (({ left, top, right, bottom }) => [left, top, right, bottom])(text.getBoundingClientRect()),
@@ -78,14 +82,14 @@ class Viewer:
     def load(self, files):
         self.page.goto(f"{self.url}/localbasic")
         self.page.locator("input[type=file]").first.set_input_files(files)
-        self.page.wait_for_selector(".viewport-element canvas")
+        self.page.locator("[data-cy=viewport-pane]").get_by_text("W:").wait_for()  # the first film has been drawn
 
     def show(self, report, words):
         """Open a Structured Report, and wait for some of its words. Gives the labels that are drawn on the film."""
         uid = pydicom.dcmread(report).SOPInstanceUID
         self.page.wait_for_function(f"uid => !!({REPORT})(uid)", arg=uid)
         self.page.evaluate(SHOW, uid)
-        self.page.locator("[data-cy=viewport-pane]").get_by_text(re.compile(re.escape(words))).first.wait_for()
+        self.page.wait_for_function(HAS_WORDS, arg=words, polling=1000)
         return self.page.locator(".svg-layer text").evaluate_all(LABELS)
 
     def on_screen(self, box):

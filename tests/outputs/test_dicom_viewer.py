@@ -53,6 +53,8 @@ def test_ohif_shows_sides_grades_widths_and_reasons(grader, whole_film, tmp_path
         "damaged": dicom(grey(whole_film), PixelData=encapsulate([b"\0\0"]), **study),
     }
     films["damaged"].file_meta.TransferSyntaxUID, films["damaged"]["PixelData"].VR = JPEG2000Lossless, "OB"
+    for number, film in enumerate(films.values(), 1):  # OHIF starts with the first
+        film.SeriesNumber = number
     paths = [save(film, tmp_path / f"{name}.dcm") for name, film in films.items()]
     results = dict(zip(films, grader.read(paths), strict=True))
     results["two"] = with_more_values(results["two"])
