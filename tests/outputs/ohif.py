@@ -41,7 +41,7 @@ SHOW = f"""uid => {{
 # OHIF can draw the film before it has chosen the report's annotations, and then shows them only when it draws again.
 HAS_WORDS = """words => {
     if (document.querySelector("[data-cy=viewport-pane]").textContent.includes(words)) return true;
-    window.services.cornerstoneViewportService.getRenderingEngineIfExists()?.render();
+    window.services.cornerstoneViewportService.getRenderingEngine().render();
 }"""
 LABELS = """texts => texts.map(text => ({
     lines: [...text.children].map(line => line.textContent.trim()),
