@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -100,7 +101,7 @@ def test_the_results_remember_a_patient_without_their_id(grader, crops, tmp_path
     assert b"mrn-55" not in b"".join(snapshot(tmp_path / "results").values()).lower()
     summarize(tmp_path / "results", tmp_path / "named")
     assert {row["patient"] for row in read_rows(tmp_path / "named/knees.csv")} == {"'=MRN-55"}
-    assert b"rgen" not in b"".join(snapshot(tmp_path / "named").values())
+    assert not re.search(b"(?<!onve)rgen", b"".join(snapshot(tmp_path / "named").values()))  # Jürgen, not convergence
     shutil.rmtree(tmp_path / "films")
     assert summarize(tmp_path / "results", tmp_path / "gone")["progression"]["followed"] == 1
 

@@ -41,7 +41,7 @@ export function select(at, reveal = false) {
   if (current()) describe(current());
   if (!reveal || !current()) return;
   const isStacked = getComputedStyle($("detail")).position !== "sticky";
-  $("detail").scrollIntoView({ block: "nearest" });
+  $("detail").scrollIntoView({ block: isStacked ? "start" : "nearest" });
   if (!isStacked) document.querySelector("#rows [aria-selected=true]").scrollIntoView({ block: "nearest" });
 }
 
