@@ -32,7 +32,8 @@ def write_attachments(
     """
     request, film = results.request, result.film
     record = replace(result.record(request.inputs), key=key, digest=content.digest, stamp=content.stamp)
-    record = record.after(earlier) if earlier else record
+    if earlier:  # outside a store, a key is the hash of a name that may have been the patient's
+        record = record.after(earlier if request.served else replace(earlier, key=""))
     if request.report and film:
         try:
             save_pictures(result, results.path, key)
