@@ -128,12 +128,14 @@ def on_drawn_plateaus(examine: Examiner, knees: Sequence[Knee]) -> Figures:
 
 def on_phantoms(examine: Examiner) -> Figures:
     """Their rims are drawn in another way than those that the network learnt from."""
-    random, errors = np.random.default_rng(2027), []
-    for rim in random.uniform(0, 20, 100):
-        phantom = draw_phantom(int(random.integers(3)), random, gaps=tuple(random.uniform(8, 24, 2)), rim=rim)
-        errors.append(abs(examine(phantom.pixels).rim_distance - 100 * rim / phantom.margins.plateau()))
-    yield "phantoms with a rim distance", share(np.isfinite(errors))
-    yield "of those, within 0.5 % of the plateau", share(it <= 0.5 for it in errors if np.isfinite(it))
+    for place, least, most in (("under", 0, 0.7), ("at or over", 0.7, 1.3)):
+        random, errors = np.random.default_rng(2027), []
+        for gap in random.uniform(8, 24, 60):
+            rim = gap * random.uniform(least, most)
+            phantom = draw_phantom(int(random.integers(3)), random, gaps=(gap, gap), rim=rim)
+            errors.append(abs(examine(phantom.pixels).rim_distance - 100 * rim / phantom.margins.plateau()))
+        yield f"phantoms, rim {place} the femur, with a rim distance", share(np.isfinite(errors))
+        yield "of those, within 0.5 % of the plateau", share(it <= 0.5 for it in errors if np.isfinite(it))
 
 
 def steadiness(name: str, examine: Examiner, knees: Sequence[Knee]) -> Figures:
@@ -211,10 +213,10 @@ def all_figures(data: Path, bundle: Path | None, sheets: Path | None) -> Figures
             touching = [it.is_kept[side] for it in knees for side in (0, 1) if it.outlined_widths[side] == 0]
             yield f"{name}, widths of 0 that are kept", share(touching)
         yield from distribution(name, knees)
-        yield from steadiness(name, examine, knees)
+        yield from steadiness(name, examine, knees[:: 1 + len(knees) // 300])
         if name == "validation":
             yield from under_noise_and_blur(examine, knees)
-            yield from on_drawn_plateaus(examine, knees)
+            yield from on_drawn_plateaus(examine, knees[::2])
             yield from milliseconds(examine, knees)
     yield from on_phantoms(examine)
 

@@ -16,7 +16,8 @@ MIDDLE = np.abs(INWARD - 0.22) < 0.06
 """The columns of a window over which the rim distance is averaged: the middle of the compartment."""
 
 _WEIGHT_BEARING = np.digitize(INWARD, WEIGHT_BEARING) == 1
-_MAX_RIM_DOUBT, _MAX_FLOOR_DOUBT = 2.5, 2.0
+_MAX_DOUBT = 2.0
+_MAX_DISTANCE = 22  # rows, or 9 % of the plateau; a beam so far off does not graze the floor, whatever band it shows
 _CENTRES = np.arange(ROWS, dtype=np.float32) + 0.5
 
 
@@ -84,6 +85,8 @@ def _plateau(window: Window, chances: np.ndarray, margins: Margins) -> Plateau:
     rows = likely_rows(chances)
     rim_doubt = float(doubts(chances[0], rows[0])[MIDDLE].mean())
     floor_doubt = float(doubts(chances[1], window.rows_of(margins.tibia))[_WEIGHT_BEARING].mean())
-    x, (rim, floor) = float(window.x[MIDDLE].mean()), window.y_of(rows[:, MIDDLE].mean(1)).tolist()
-    plateau = Plateau((x, min(rim, floor)), (x, floor), floor_doubt <= _MAX_FLOOR_DOUBT, rim_doubt, floor_doubt)
-    return plateau if rim_doubt <= _MAX_RIM_DOUBT else plateau._replace(rim=None, floor=None)
+    middle = rows[:, MIDDLE].mean(1)
+    is_floor_trusted = floor_doubt <= _MAX_DOUBT and float(middle[1] - middle[0]) <= _MAX_DISTANCE
+    x, (rim, floor) = float(window.x[MIDDLE].mean()), window.y_of(middle).tolist()
+    plateau = Plateau((x, min(rim, floor)), (x, floor), is_floor_trusted, rim_doubt, floor_doubt)
+    return plateau if rim_doubt <= _MAX_DOUBT else plateau._replace(rim=None, floor=None)
