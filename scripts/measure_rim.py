@@ -81,7 +81,7 @@ class Examiner:
 
 def _of(statistic: Callable, knees: Sequence[Knee], values: Sequence | np.ndarray) -> dict[str, float]:
     """Without the values that are NaN. A film that names no patient counts as one."""
-    known = np.flatnonzero(np.isfinite(values))
+    known = np.flatnonzero(np.isfinite(values)).tolist()
     return by_patient(statistic, [knees[it].file for it in known], [values[it] for it in known])
 
 
