@@ -14,13 +14,13 @@ from scipy import ndimage
 
 from monai_siamgap import Bundle, Grader
 from monai_siamgap.anatomy.margins import CENTRES
+from monai_siamgap.anatomy.moves import Move
 from monai_siamgap.anatomy.outliner import Outline, Outliner
 from monai_siamgap.anatomy.rim_net import Window
 from monai_siamgap.anatomy.rims import MIDDLE, Plateau, RimTracer
 from monai_siamgap.bundles.migration import JOINT_SPACE, RIM
 from monai_siamgap.datasets.phantoms import draw_phantom
 from monai_siamgap.outputs.drawing import contact_sheet
-from scripts.joint_space.variations import Move
 from scripts.measure_joint_space import Figures, by_patient
 from scripts.measure_locator import share
 from scripts.rim.drawing import RimmedKnee, tilted, widened

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_siamgap.anatomy.margins import CENTRES
+from monai_siamgap.anatomy.moves import Move
 from monai_siamgap.anatomy.rim_net import Window
-from scripts.joint_space.variations import Knee, Move, degraded, narrowed
+from scripts.joint_space.variations import Knee, degraded, narrowed
 from scripts.rim.drawing import RimmedKnee, tilted, widened
 from scripts.rim.labels import moved_line
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from monai_siamgap.anatomy.margins import CENTRES, Margins
+from monai_siamgap.anatomy.moves import Move
 from monai_siamgap.anatomy.rim_net import Window
-from scripts.joint_space.variations import Move
 from scripts.rim.drawing import HALVES
 
 Tracer = Callable[[np.ndarray, Margins], np.ndarray]
