@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.command.run(options)
     except (UserError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        resumes = is_full and options.command in (predict, merge)
+        resumes = is_full and options.command in (predict, merge, serve)
         advice = "; make room, and the same command continues from here" if resumes else ""
         print(f"Error: {error}{advice}", file=sys.stderr)
         return COULD_NOT_RUN

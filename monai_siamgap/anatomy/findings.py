@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,7 @@ from monai_siamgap.records.boxes import CROP_SIZE, Box
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.records.measurements import MeasurementInfo
+from monai_siamgap.records.names import side_in_text
 from monai_siamgap.records.rows import table_rows
 
 
@@ -110,7 +111,8 @@ class FilmResult:
             return ""
         film = self.film
         effect = (film.digest, film.aspect, film.spacings) if film else self.findings[0].reason_code
-        return version_hash(self.header, astuple(self.tags), effect)
+        sides = sorted(set(map(side_in_text, self.tags.descriptions)) - {""})  # archives fill descriptions in
+        return version_hash(self.header, astuple(replace(self.tags, descriptions=(), body_part="")), sides, effect)
 
     @property
     def has_grade(self) -> bool:

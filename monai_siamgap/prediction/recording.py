@@ -54,7 +54,8 @@ def with_dicom_results(result: FilmResult, record: FilmRecord, results: ResultsF
     from monai_siamgap.outputs.dicom.writing import write_dicom_results, write_refusal_report
 
     place = results.request.model.version, results.path / DICOM, record.key, record.replaced_reports
-    if results.request.served and result.header is not None and result.shows_a_knee and not result.has_grade:
+    is_knee = result.shows_a_knee or (record.replaced_reports and result.tags.body_part != "other")
+    if results.request.served and result.header is not None and is_knee and not result.has_grade:
         report, unwritten = write_refusal_report(result, result.header, *place)
     else:
         report, unwritten = write_dicom_results(result, *place)

@@ -12,9 +12,10 @@ from monai_siamgap.radiographs.damage import BoundedFile, decoding
 from monai_siamgap.radiographs.tags import text, values
 
 _PATIENT_GROUPS = (0x0010, 0x0012)
-_STUDY = (
-    *("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "StudyID", "StudyDate", "StudyTime", "StudyDescription"),
+_OTHERS = (
+    *("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "StudyID", "StudyDate", "StudyTime"),
     *("AccessionNumber", "IssuerOfAccessionNumberSequence", "ReferringPhysicianName", "AdmissionID"),
+    *("Modality", "ViewPosition", "ViewCodeSequence"),
 )
 
 
@@ -37,9 +38,9 @@ def image_hash(header: Dataset, stored: np.ndarray | bytes) -> str:
 
 
 def version_hash(header: Dataset, *facts: object) -> str:
-    """Of the patient, the study and further ``facts``. What an archive adds or changes in passing is left out."""
+    """Of the patient, the study, the view and further ``facts``. What archives change in passing is left out."""
     keywords = [keyword_for_tag(tag) for tag in header.keys() if tag.group in _PATIENT_GROUPS]  # noqa: SIM118
     said = {
-        it: [str(value).strip(" \0^") for value in values(header, it)] for it in sorted({*keywords, *_STUDY} - {""})
+        it: [str(value).strip(" \0^") for value in values(header, it)] for it in sorted({*keywords, *_OTHERS} - {""})
     }
     return hashlib.sha256(ascii([[it for it in said.items() if any(it[1])], facts]).encode()).hexdigest()[:16]

@@ -14,14 +14,17 @@ _SCHEMA = (
     """CREATE TABLE inbox (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         name TEXT NOT NULL,  -- of the film's file
+        instance TEXT,  -- a hash of its SOP Instance UID
         is_upload INTEGER NOT NULL,
         attempts INTEGER NOT NULL DEFAULT 0,  -- those that failed, or that the process did not outlive
         due REAL NOT NULL DEFAULT 0,
         fault TEXT NOT NULL DEFAULT '')""",
     "CREATE INDEX inbox_by_name ON inbox (name)",
+    "CREATE INDEX inbox_by_instance ON inbox (instance)",
     """CREATE TABLE outbox (
         name TEXT PRIMARY KEY,  -- of the result's file
         film TEXT NOT NULL,  -- the name of its film's file
+        instance TEXT,  -- its film's
         state TEXT NOT NULL,  -- held, waiting, sent or expired
         is_kept INTEGER NOT NULL DEFAULT 0,  -- whether it never expires
         refusals INTEGER NOT NULL DEFAULT 0,

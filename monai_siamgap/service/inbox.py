@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from monai_siamgap.files import atomic
+from monai_siamgap.radiographs.tags import header_if_any, text
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.service.database import Database
 from monai_siamgap.service.durability import make_folder, sync_folder
-from monai_siamgap.service.naming import FILMS, film_key, film_name, film_path, film_pattern
+from monai_siamgap.service.naming import FILMS, film_key, film_name, film_path, film_pattern, instance_hash
 
 _BATCH = 8
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 300
@@ -26,6 +27,7 @@ class QueuedFilm(NamedTuple):
     Attributes:
         id: its place in the queue.
         name: of the film's file.
+        instance: its :func:`instance_hash`.
         is_upload: whether it came by HTTP, and not by C-STORE.
         attempts: how often work on it failed, or was cut short.
         fault: what last kept it from being graded, if anything.
@@ -33,6 +35,7 @@ class QueuedFilm(NamedTuple):
 
     id: int
     name: str
+    instance: str | None
     is_upload: bool
     attempts: int
     fault: str
@@ -104,7 +107,8 @@ class Inbox:
     def first(self, timeout: float) -> list[QueuedFilm]:
         """The next few films, which stay until they are closed. Uploads come first, since somebody waits for them.
 
-        A film whose work failed or was cut short comes alone and last, so that it cannot take others with it.
+        A film whose work failed or was cut short comes alone and last, so that it cannot take others with it. But
+        none overtakes a film of its own UID, since the order of arrival tells which corrects which.
         """
         self._arrived.clear()
         if not (due := self._due()) and self._arrived.wait(timeout):
@@ -179,7 +183,8 @@ class Inbox:
 
     def _due(self) -> list[QueuedFilm]:
         rows = self._sql(
-            "SELECT id, name, is_upload, attempts, fault FROM inbox WHERE due <= ? "
+            "SELECT id, name, instance, is_upload, attempts, fault FROM inbox AS own WHERE due <= ? "
+            "AND NOT EXISTS (SELECT 1 FROM inbox WHERE instance = own.instance AND id < own.id) "
             "ORDER BY attempts > 0, is_upload DESC, due, id LIMIT ?",
             *(time.time(), _BATCH),
         )
@@ -198,8 +203,9 @@ class Inbox:
         sync_folder(path.parent)
 
     def _enqueue(self, name: str, is_upload: bool) -> int:
+        instance = instance_hash(text(header_if_any(self._store / film_path(name)), "SOPInstanceUID"))
         with self._sql.transaction():
-            self._sql("INSERT INTO inbox (name, is_upload) VALUES (?, ?)", name, is_upload)
+            self._sql("INSERT INTO inbox (name, instance, is_upload) VALUES (?, ?, ?)", name, instance, is_upload)
             number = self._sql.value("SELECT last_insert_rowid()")
         self._arrived.set()
         return number

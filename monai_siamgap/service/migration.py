@@ -14,29 +14,30 @@ import numpy as np
 from pydicom import Dataset
 
 from monai_siamgap.anatomy import FilmResult
+from monai_siamgap.files import short_hash
 from monai_siamgap.radiographs.tags import header_if_any, text, values
 from monai_siamgap.records.films import FilmRecord, ReportId
 from monai_siamgap.results import ResultsFolder
 from monai_siamgap.results.layout import DICOM
 from monai_siamgap.service.database import Database
 from monai_siamgap.service.index import Index
-from monai_siamgap.service.naming import result_names
+from monai_siamgap.service.naming import film_path, instance_hash, result_names
 
 
 def import_queues(results: ResultsFolder, folder: Path, sql: Database) -> None:
     """Fill a new database from the queues in a ``folder``. The DICOM results that are there never expire."""
     for path in sorted(folder.glob("inbox/[0-9]*")):
         _, source, name = path.name.split("-", 2)
-        row = name, source == "http", min(path.stat().st_size, 1)
-        sql("INSERT INTO inbox (name, is_upload, attempts) VALUES (?, ?, ?)", *row)
+        row = name, instance_hash(_uid(results.path / film_path(name))), source == "http", min(path.stat().st_size, 1)
+        sql("INSERT INTO inbox (name, instance, is_upload, attempts) VALUES (?, ?, ?, ?)", *row)
+    places = {"sent": folder / "sent", "waiting": folder / "outbox", "held": results.path / DICOM}
     for film in results.stored_films():
+        if instance := instance_hash(_uid(results.path / film.file) or _source_uid(results.path, film)):
+            sql("INSERT INTO aliases VALUES (?, ?)", instance, film.key)
         for name in result_names(film.key):
-            places = {"sent": folder / "sent", "waiting": folder / "outbox", "held": results.path / DICOM}
             if state := next((state for state, place in places.items() if (place / name).exists()), None):
-                cells = name, Path(film.file).name, state
-                sql("INSERT INTO outbox (name, film, state, is_kept) VALUES (?, ?, ?, 1)", *cells)
-        if uid := text(header_if_any(results.path / film.file), "SOPInstanceUID") or _source_uid(results.path, film):
-            sql("INSERT INTO aliases VALUES (?, ?)", _alias(uid), film.key)
+                cells = name, Path(film.file).name, instance, state
+                sql("INSERT INTO outbox (name, film, instance, state, is_kept) VALUES (?, ?, ?, ?, 1)", *cells)
 
 
 def remove_queues(folder: Path) -> None:
@@ -48,8 +49,8 @@ def remove_queues(folder: Path) -> None:
 def earlier_record(
     result: FilmResult, store: Path, index: Index, read: Callable[[Path], FilmResult]
 ) -> FilmRecord | None:
-    """The record that 0.2.0 made of a film's image, with what it lacks. Without its file, its version is not known."""
-    for film in index.find(_alias(text(result.header, "SOPInstanceUID"))) if result.image else ():
+    """The record that 0.2.0 made of a film's image, with what it lacks."""
+    for film in index.find(instance_hash(text(result.header, "SOPInstanceUID")) or "") if result.image else ():
         report = _report(store, film)
         uids = (str(values(report, it)[0]) for it in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"))
         film = replace(film, report=ReportId(*uids) if report else None)
@@ -57,12 +58,17 @@ def earlier_record(
             if (then := read(store / film.file)).image == result.image:
                 return replace(film, version=then.version)
         elif _had_image(film, report or result.header, result):
-            return film
+            return replace(film, version=coarse_version(film))
     return None
 
 
-def _alias(uid: str) -> str:
-    return hashlib.sha256(ascii(uid).encode()).hexdigest()[:24]
+def coarse_version(film: FilmRecord) -> str:
+    """Stands for the ``version`` of a record of 0.2.0 whose file is gone: all that it tells of the film's tags."""
+    return short_hash([film.patient, film.date, [knee.side for knee in film.knees]])
+
+
+def _uid(film: Path) -> str:
+    return text(header_if_any(film), "SOPInstanceUID")
 
 
 def _report(store: Path, film: FilmRecord) -> Dataset | None:

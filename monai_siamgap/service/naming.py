@@ -38,6 +38,11 @@ def film_pattern(key: str) -> str:
     return film_path(key.translate(str.maketrans(_DIGITS, _LETTERS)) + "*").as_posix()
 
 
+def instance_hash(uid: str) -> str | None:
+    """What all versions of a DICOM film have in common, before their pixels are known; None without a UID."""
+    return hashlib.sha256(ascii(uid).encode()).hexdigest()[:24] if uid else None
+
+
 def result_names(key: str) -> tuple[str, str]:
     """The files of a film's Structured Report and its Secondary Capture."""
     return f"{key}-sr.dcm", f"{key}-sc.dcm"

@@ -13,7 +13,12 @@ from monai_siamgap.service.naming import film_key, result_names
 _LONGEST_PAUSE = 900
 _IN_PACS = ("sent", "expired")
 _DELETED = "the file was deleted, and its film is needed to make it again"
-_NEXT = "SELECT name, film, refusals FROM outbox WHERE state = 'waiting' AND due <= ? ORDER BY due, rowid LIMIT 1"
+# A film that waits under the same UID may be a correction, and then the result must not go out.
+_NEXT = (
+    "SELECT name, film, refusals FROM outbox WHERE state = 'waiting' AND due <= ? AND NOT EXISTS "
+    "(SELECT 1 FROM inbox WHERE inbox.instance = outbox.instance AND inbox.name != outbox.film) "
+    "ORDER BY due, rowid LIMIT 1"
+)
 
 
 class PendingResult(NamedTuple):
@@ -46,14 +51,15 @@ class Outbox:
     def __len__(self) -> int:
         return self._sql.value("SELECT count(*) FROM outbox WHERE state = 'waiting'")
 
-    def add(self, film: str) -> None:
+    def add(self, film: str, instance: str | None = None) -> None:
         """Queue those results of a film that have never been sent. Once this returns, that is on disk."""
         with self._sql.transaction():
             for name in (it for it in result_names(film_key(film)) if (self.results / it).is_file()):
                 self._sql(
-                    "INSERT INTO outbox (name, film, state) VALUES (?, ?, 'waiting') ON CONFLICT (name) DO UPDATE "
+                    "INSERT INTO outbox (name, film, instance, state) VALUES (?, ?, ?, 'waiting') "
+                    "ON CONFLICT (name) DO UPDATE "
                     "SET state = CASE WHEN state IN ('sent', 'expired') THEN 'sent' ELSE 'waiting' END, due = 0",
-                    *(name, film),
+                    *(name, film, instance),
                 )
         self._added.set()
 

@@ -62,7 +62,7 @@ def receiving(settings: Settings, inbox: Inbox, tls: ssl.SSLContext | None) -> I
 
 
 def _store(event: evt.Event, inbox: Inbox, settings: Settings) -> int | Dataset:
-    """The bytes are kept as they came. No tag of the film is read here, so a bad one cannot harm the call."""
+    """The bytes are kept as they came."""
     if is_larger(content := event.encoded_dataset(), settings.max_bytes):
         return _refusal(f"The file is over {settings.max_upload_mb:g} MB")
     try:

@@ -107,11 +107,12 @@ class Store:
         known = known or migration.earlier_record(result, self.folder, self.index, self.read)
         if not known and not may_be_a_knee_film(result):
             return result.record()
-        if known and (known.key == key or known.version == result.version):
+        versions = result.version, migration.coarse_version(result.record(self.request.inputs))
+        if known and (known.key == key or known.version in versions):
             if self.outbox.lacks_results(known.key):  # they were deleted, and the PACS may be owed them now
                 return self._record(with_dicom_results(result, known, self._results), known)
             return known
-        if known and any(key == it.key or result.version == it.version for it in known.replaced):
+        if known and any(key == it.key or it.version in versions for it in known.replaced):
             return known
         return self._record(write_attachments(result, key, content_of(result.path), self._results, known), known)
 

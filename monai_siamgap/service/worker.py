@@ -116,7 +116,7 @@ class Worker:
         store, is_outdated = self._store, any(item.key == it.key for it in film.replaced)
         in_pacs = [it for it in film.replaced if store.outbox.withdraw(it.key)]
         if self._sends and film.key and not item.is_upload and not is_outdated:
-            store.outbox.add(Path(film.file).name)
+            store.outbox.add(Path(film.file).name, item.instance)
         for earlier in film.replaced:
             store.inbox.delete(earlier.key)
         store.inbox.close(item, keep=film.key == item.key)
@@ -125,7 +125,7 @@ class Worker:
         if in_pacs:
             logger.warning(
                 "%s: the results of the version that it corrects are still in the PACS, under that version's patient "
-                "and study. Delete them there; the new report names the one that it replaces.",
+                "and study. Delete them there.",
                 film.file,
             )
 

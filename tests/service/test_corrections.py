@@ -6,6 +6,8 @@ from monai_siamgap import predict
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.labels.readings import ReaderGrade, add_reading
 from monai_siamgap.results import ResultsFolder
+from monai_siamgap.service.settings import Settings
+from monai_siamgap.service.store import Store
 from monai_siamgap.study.loading import open_study
 from tests.service.support import archive, corrected, encoded, found, health, send, settled, table, upload
 from tests.support import dicom, free_port, grey, save, wait_for
@@ -125,3 +127,29 @@ def test_predict_follows_a_file_that_was_corrected_in_place(knee, grader, tmp_pa
     assert (second.PatientID, replaced_by(second)) == ("4712", [first.SOPInstanceUID])
     assert second.SOPInstanceUID != first.SOPInstanceUID
     assert [it.verdicts for it in open_study(ResultsFolder(tmp_path / "results")).knees] == [{"Ann": "3"}]
+
+
+def test_no_version_overtakes_an_earlier_one_and_no_result_its_correction(service, store, grader, lateral):
+    right = corrected(lateral, PatientID="RIGHT")
+    with Store(Settings(store), grader) as opened:
+        opened.inbox.add(encoded(lateral), ".dcm", is_upload=False)
+        opened.inbox.postpone(*opened.inbox.first(0), "a full GPU")
+        opened.inbox.add(encoded(right), ".dcm", is_upload=True)
+        opened.inbox.add(encoded(right), ".dcm", is_upload=False)
+    with archive() as (pacs, results), service(send_to=pacs) as running:
+        assert settled(running.url)["films"] == 1
+    assert [it.PatientID for it in results] == ["RIGHT"]
+    assert [it.film.patient for it in open_study(ResultsFolder(store)).knees] == ["RIGHT"]
+
+
+def test_a_description_undoes_no_correction_and_a_view_can_be_mended(service, store, knee):
+    right = corrected(knee, PatientID="RIGHT")
+    with archive() as (pacs, results), service(send_to=pacs) as running:
+        for film in (knee, right, corrected(knee, StudyDescription="Knee"), corrected(right, ViewPosition="LL")):
+            send(running.dicom_port, film)
+            settled(running.url)
+        assert "NOT_GRADED" in found(reports(results)[-1], "CodeValue")
+        send(running.dicom_port, corrected(right, ViewPosition="AP"))
+        settled(running.url)
+    assert [it.PatientID for it in reports(results)] == [knee.PatientID, *["RIGHT"] * 3]
+    assert [row["status"] for row in table(store)] == ["graded"]

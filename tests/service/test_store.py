@@ -175,6 +175,7 @@ def test_a_store_of_release_0_2_continues(release_0_2, service, store, crops, la
     with archive() as (pacs, corrections), service(send_to=pacs) as running:
         (store / before[0]["file"]).unlink()
         send(running.dicom_port, *(corrected(it, PatientID="4712") for it in (sent, lateral)))
+        send(running.dicom_port, corrected(sent, InstanceAvailability="ONLINE"))
         assert settled(running.url)["films"] == 5
     reports = [it for it in corrections if it.Modality == "SR"]
     assert [(it.PatientID, len(it.PredecessorDocumentsSequence)) for it in reports] == [("4712", 1)] * 2
