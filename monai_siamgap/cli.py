@@ -15,6 +15,7 @@ from monai_siamgap.commands import (
     cohort,
     compare,
     demo,
+    learn,
     merge,
     predict,
     prepare,
@@ -23,7 +24,7 @@ from monai_siamgap.commands import (
 )
 from monai_siamgap.errors import UserError
 
-_COMMANDS = (predict, merge, cohort, calibrate, prepare, bundle, compare, review, serve, demo)
+_COMMANDS = (predict, merge, cohort, calibrate, learn, prepare, bundle, compare, review, serve, demo)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -36,6 +36,7 @@ class Finding(KneeRecord):
         crop: of a graded knee, those pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright.
         heat: the Grad-CAM map over the crop, if it was asked for.
         features: ``[F]``, what the network's head read.
+        patch_features: ``[2, F]``, those of the patches at image left and right, if the network reads patches.
     """
 
     whole_box: Box | None = field(default=None, repr=False)
@@ -45,6 +46,7 @@ class Finding(KneeRecord):
     crop: torch.Tensor | None = field(default=None, repr=False)
     heat: torch.Tensor | None = field(default=None, repr=False)
     features: torch.Tensor | None = field(default=None, repr=False)
+    patch_features: torch.Tensor | None = field(default=None, repr=False)
 
     @property
     def record(self) -> KneeRecord:

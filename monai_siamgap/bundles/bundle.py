@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from monai_siamgap.inference.pipeline import Pipeline
 
 _EXPORTS = (".ts", ".onnx")  # they go stale
+_CARD = Path("docs", "README.md")
 
 
 class Bundle:
@@ -136,6 +138,30 @@ class Bundle:
             for it in self.configs.glob("*.yaml"):
                 write_config(folder / "configs" / it.name, self.config(it.name), f"Converted from format {self.format}")
             write_json(folder / "configs" / "metadata.json", self.metadata)
+
+    @contextmanager
+    def changed_copy(self, folder: Path) -> Iterator["Bundle"]:
+        """A copy to change, which comes into a new or empty folder only once that is done."""
+        partial = folder.absolute().with_name(f".{folder.absolute().name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            self.copy_to(partial)
+            yield Bundle(partial)
+            folder.mkdir(exist_ok=True)
+            for path in sorted(partial.iterdir(), key=lambda it: it.name == "configs"):  # without them it is no bundle
+                shutil.move(path, folder / path.name)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    @property
+    def card(self) -> str:
+        """The model card, if there is one."""
+        return path.read_text("utf-8") if (path := self.root / _CARD).is_file() else ""
+
+    def write_card(self, text: str) -> None:
+        """Replace the model card."""
+        (self.root / _CARD).parent.mkdir(exist_ok=True)
+        (self.root / _CARD).write_text(text, "utf-8")
 
     def build(self, name: str) -> Any:
         """A part of ``inference.yaml``."""

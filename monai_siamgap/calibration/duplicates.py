@@ -17,20 +17,27 @@ from monai_siamgap.study.knees import StudyKnee
 
 # Above any two patients' knees among 388 of the OAI's, and below nearly all altered copies among the external strips
 _SAME_IMAGE = 0.69
-_SIDE, _SHIFTS = 64, range(-2, 3)
+SIDE, _SHIFTS = 64, range(-2, 3)
 
 
 def related_groups(knees: Sequence[StudyKnee], results: ResultsFolder) -> tuple[np.ndarray, int]:
     """A number for each knee that related knees share, and how many knees' films are gone and could not be compared."""
     pictures = [_picture(knee, results) for knee in tqdm(knees, "Comparing images", leave=False, disable=None)]
-    related = alike(np.array([np.zeros((_SIDE, _SIDE), np.float32) if it is None else it for it in pictures]))
+    return groups_by_pictures(knees, pictures), sum(it is None for it in pictures)
+
+
+def groups_by_pictures(knees: Sequence[StudyKnee], pictures: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Those numbers, given a picture ``[64, 64]`` of each knee that is to be compared with the others."""
+    related, shown = np.zeros((len(knees),) * 2, bool), [at for at, it in enumerate(pictures) if it is not None]
+    if shown:
+        related[np.ix_(shown, shown)] = alike(np.array([pictures[at] for at in shown]))
     for names in (
         [shared_id(it.film.patient) for it in knees],
         [it.film.record.digest or it.film.record.key for it in knees],
     ):
         numbers = np.unique(names, return_inverse=True)[1]
         related |= numbers[:, None] == numbers
-    return connected_components(related, directed=False)[1], sum(it is None for it in pictures)
+    return connected_components(related, directed=False)[1]
 
 
 def alike(pictures: np.ndarray) -> np.ndarray:
@@ -55,5 +62,5 @@ def _picture(knee: StudyKnee, results: ResultsFolder) -> np.ndarray | None:
         with suppress(Refusal):
             film = read_radiograph(path)
             upright = film.turned(knee.film.record.turns - film.turns)
-            return box.cut(upright.pixels, _SIDE)
+            return box.cut(upright.pixels, SIDE)
     return None

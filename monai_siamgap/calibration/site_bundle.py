@@ -1,6 +1,5 @@
 """Writing a calibrated bundle, which says what was done to it and names no patient, film or reader."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,23 +33,13 @@ def metric_rows(record: dict[str, Any]) -> list[tuple[str, str, str]]:
 
 def write_site_bundle(source: Bundle, site: np.ndarray | None, record: dict[str, Any], output: Path) -> Bundle:
     """Copy a bundle with a map after any that it has. Without one, the copy keeps its weights and its version."""
-    partial = output.absolute().with_name(f".{output.absolute().name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    try:
-        source.copy_to(partial)
-        bundle, card = Bundle(partial), partial / "docs" / "README.md"
+    with source.changed_copy(output) as bundle:
         if site is not None:
             state = torch.load(bundle.weights, map_location="cpu", weights_only=True)
             whole = compose(state[_SITE].double().numpy(), site) if _SITE in state else site
             torch.save(state | {_SITE: torch.tensor(whole, dtype=torch.float32)}, bundle.weights)
         write_json(bundle.configs / "metadata.json", _metadata(source.metadata, record))
-        card.parent.mkdir(exist_ok=True)
-        card.write_text(_card(record, card.read_text("utf-8") if card.is_file() else ""), "utf-8")
-        output.mkdir(exist_ok=True)
-        for path in sorted(partial.iterdir(), key=lambda it: it.name == "configs"):  # it is no bundle until it is whole
-            shutil.move(path, output / path.name)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        bundle.write_card(_card(record, bundle.card))
     return Bundle(output)
 
 
@@ -79,7 +68,7 @@ def _card(record: dict[str, Any], earlier: str) -> str:
             f"{knees}. The network was not trained further. Its grades are on those readers' scale, so use it only "
             "at that site."
         )
-        rest = "The card of the model before this calibration follows. Its metrics are not this bundle's."
+        rest = "The card of the model before this calibration follows. Its metrics of KL grades are not this bundle's."
     else:
         title = "A knee grader that a site calibration left as it was"
         what = f"A site's map gained nothing on {knees}, so this bundle grades as {record['from_model']} does."

@@ -16,6 +16,7 @@ from monai_siamgap.compute.devices import choose_device, device_lock
 from monai_siamgap.compute.parallel import in_order
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.inference.gradcam import Explanation, KneeGradCAM
+from monai_siamgap.inference.patch_features import patch_features, watch_patches
 from monai_siamgap.inference.pipeline import Pipeline
 from monai_siamgap.records.boxes import Box
 
@@ -54,6 +55,7 @@ class Grader:
         self.pipeline, self.bundle = bundle, bundle.bundle
         self.device, self.locate = choose_device(device), locate
         self._network = self.pipeline.tuned_network(self.device)
+        watch_patches(self._network)
         self._gradcam = KneeGradCAM(self._network)
         self.pipeline.finder.to(self.device)
         self.pipeline.measurements.to(self.device)
@@ -77,7 +79,7 @@ class Grader:
         graded = list(findings)
         if not pixels:
             return graded
-        with torch.no_grad():
+        with torch.no_grad(), patch_features() as patches:
             inputs, crops = self.pipeline.prepare(list(pixels.values()))
             rows, (_, features, heats) = self._infer(inputs, explain)
         for row, (index, crop) in enumerate(zip(pixels, crops, strict=True)):
@@ -90,6 +92,7 @@ class Grader:
                 crop=crop.pixels,
                 crop_box=knee.whole_box and Box(*(round(edge, 3) for edge in knee.whole_box.part(*crop.inside))),
                 features=features[row].cpu(),
+                patch_features=patches[0][row].cpu() if patches else None,
                 heat=None if heats is None else heats[row],
             )
         return graded

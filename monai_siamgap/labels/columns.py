@@ -10,6 +10,8 @@ GRADE_ROLES = ("grade", "grade_right", "grade_left", "consensus")
 ROLES = (*GRADE_ROLES, "file", "patient", "side", "reader", "date", "visit", "accession", "split", "project", "barcode")
 GROUP = "group"
 """The role of the column of ``--by``, which may have another role too."""
+FINDING_ROLES = ("medial", "lateral", "finding")
+"""Those of ``siamgap learn``, which take the place of the grade's."""
 
 Named = Mapping[str, Sequence[str]]
 """The headers that the user gave for each role. None for a role means that the table does not have it."""
@@ -52,19 +54,21 @@ _OF_FILMS = _OF_ANY_TABLE | {
 }
 
 
-def named_columns(options: Iterable[str]) -> Named:
-    """From the values of ``--column``, each ``ROLE=HEADER``."""
+def named_columns(options: Iterable[str], finding: str = "") -> Named:
+    """From the values of ``--column``, each ``ROLE=HEADER``. A finding's roles also go by their usual headers."""
     named: dict[str, list[str]] = {}
+    roles = (*FINDING_ROLES, *ROLES[len(GRADE_ROLES) :]) if finding else ROLES
+    usual = {header.lower(): role for role, header in _finding_headers(finding).items()}
     for option in options:
         role, equals, header = (it.strip() for it in option.partition("="))
-        if not equals or (role := role.lower()) not in ROLES:
-            raise UserError(f"write --column as ROLE=HEADER, not {option!r}; the roles are {', '.join(ROLES)}")
+        if not equals or (role := usual.get(role.lower(), role.lower())) not in roles:
+            raise UserError(f"write --column as ROLE=HEADER, not {option!r}; the roles are {', '.join(roles)}")
         named.setdefault(role, []).extend([header] if header else [])
         if role != "grade" and len(named[role]) > 1:
             raise UserError(f"--column {role} is given twice; only grade can have a column for each reader")
     if len(headers := [it.casefold() for given in named.values() for it in given]) > len(set(headers)):
         raise UserError("--column gives one header twice")
-    return named
+    return named | {role: [] for role in GRADE_ROLES if finding}
 
 
 def places_of_header(header: Sequence[str], name: str) -> list[int]:
@@ -72,7 +76,7 @@ def places_of_header(header: Sequence[str], name: str) -> list[int]:
     return [place for place, cell in enumerate(header) if reader_key(cell) == reader_key(name)]
 
 
-def find_roles(header: Sequence[str], named: Named, of_films: bool) -> Roles:
+def find_roles(header: Sequence[str], named: Named, of_films: bool, finding: str = "") -> Roles:
     """Every column that could have a role. :func:`require_certain` says whether they leave any doubt."""
     roles = {role: [at for name in names for at in places_of_header(header, name)] for role, names in named.items()}
     taken = {place for role, places in roles.items() for place in places if role != GROUP}
@@ -82,6 +86,9 @@ def find_roles(header: Sequence[str], named: Named, of_films: bool) -> Roles:
         found = ([place for place, name in names.items() if re.fullmatch(it, name)] for it in patterns)
         return next(filter(None, found), [])
 
+    for role, usual in _finding_headers(finding).items():
+        if role not in named:
+            roles[role] = first_that_fits(re.escape(_plain(usual)))
     has_named_grades = not named.keys().isdisjoint(GRADE_ROLES[:3])
     for role, patterns in (_OF_FILMS if of_films else _OF_CROPS).items():
         if role not in named and not (has_named_grades and role in GRADE_ROLES[:3]):
@@ -126,6 +133,12 @@ def mentions_grades(name: str) -> bool:
     """Whether a header that has no role may still be that of some grades."""
     words = " ".join(re.findall(r"[^\W\d_]+", name.lower()))
     return bool(re.search(rf"\b(kl|xrkl|grades?|kellgren|label|{_READER})|^r$", words))
+
+
+def _finding_headers(finding: str) -> dict[str, str]:
+    return (
+        dict(zip(FINDING_ROLES, (f"{finding}_medial", f"{finding}_lateral", finding), strict=True)) if finding else {}
+    )
 
 
 def _plain(header: str) -> str:

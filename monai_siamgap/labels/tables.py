@@ -14,6 +14,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import from_cell
 from monai_siamgap.grades import parse_grade
 from monai_siamgap.labels.columns import (
+    FINDING_ROLES,
     GRADE_ROLES,
     GROUP,
     Named,
@@ -102,7 +103,12 @@ def read_table(path: Path, key: str) -> LabelTable:
 
 
 def read_labels(
-    path: Path, project: str | None = None, columns: Sequence[str] = (), needs_grades: bool = True, by: str = ""
+    path: Path,
+    project: str | None = None,
+    columns: Sequence[str] = (),
+    needs_grades: bool = True,
+    by: str = "",
+    finding: str = "",
 ) -> LabelTable:
     """A table about films, with their visits and readers. It logs which column had which role.
 
@@ -112,12 +118,13 @@ def read_labels(
         columns: the values of ``--column``.
         needs_grades: if false, a table that only tells patients, sides or visits will do.
         by: the header of a column that gives each row's group.
+        finding: read this finding in place of the grades. A verdict is then its cell, under ``ROLE READER``.
 
     Raises:
         UserError: if the file cannot be read, or a column's meaning or a date is in doubt.
     """
-    named = {**named_columns(columns), **({GROUP: [by]} if by else {})}
-    table = _read(path, ("file", "patient", "accession"), named, True, needs_grades)
+    named = {**named_columns(columns, finding), **({GROUP: [by]} if by else {})}
+    table = _read(path, ("file", "patient", "accession"), named, True, needs_grades, finding)
     used = (f"{role} = {', '.join(map(repr, headers))}" for role, headers in table.roles.items())
     logger.info("Columns: %s. Not used: %s.", "; ".join(used), ", ".join(map(repr, table.unused)) or "none")
     rows = [row for row in table.rows if project is None or identity(row.project) == identity(project)]
@@ -126,12 +133,17 @@ def read_labels(
     return replace(table, rows=rows)
 
 
-def _read(path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_grades: bool) -> LabelTable:
+def _read(
+    path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_grades: bool, finding: str = ""
+) -> LabelTable:
     def faults(cells: list[str]) -> list[str]:
         """What keeps a line from being the header."""
-        roles = find_roles(cells, named, of_films)
+        roles = find_roles(cells, named, of_films, finding)
         found = [f"the column {it!r}" for given in named.values() for it in given if not places_of_header(cells, it)]
         found += [f"a {' or '.join(keys)} column"] * roles.keys().isdisjoint(keys)
+        if finding:
+            wanted = f"a column {finding}, {finding}_medial or {finding}_lateral"
+            return found + [wanted] * roles.keys().isdisjoint(FINDING_ROLES)
         unused = (cell for place, cell in enumerate(cells) if all(place not in it for it in roles.values()))
         may_go_without = len(roles) > 1 and ("grade" in named or not any(map(mentions_grades, unused)))
         return found + ["a grade column"] * (
@@ -147,7 +159,7 @@ def _read(path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_g
     tables = []
     for lines in sheets:
         start = next((number for number, cells in enumerate(lines[:_HEADER_WITHIN]) if not faults(cells)), None)
-        if start is not None and (table := _table(path, lines, start, named, of_films)).rows:
+        if start is not None and (table := _table(path, lines, start, named, of_films, finding)).rows:
             tables.append(table)
     tables = [it for it in tables if not it.roles.keys().isdisjoint(GRADE_ROLES)] or tables
     if len(tables) > 1:
@@ -155,11 +167,11 @@ def _read(path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_g
     if not tables:
         tops = (cells for lines in sheets for cells in lines[:_HEADER_WITHIN])
         nearest = min(tops, key=lambda cells: (len(faults(cells)), -len(cells)), default=[])
-        raise UserError(_without_header(path, nearest, faults(nearest), of_films))
+        raise UserError(_without_header(path, nearest, faults(nearest), of_films, finding))
     return tables[0]
 
 
-def _without_header(path: Path, nearest: list[str], missing: list[str], of_films: bool) -> str:
+def _without_header(path: Path, nearest: list[str], missing: list[str], of_films: bool, finding: str) -> str:
     if not missing:
         return f"{path} has no rows below its header"
     # A line in which no header is known may be a patient's row.
@@ -168,8 +180,9 @@ def _without_header(path: Path, nearest: list[str], missing: list[str], of_films
         if any(map(mentions_grades, nearest)) or find_roles(nearest, {}, of_films)
         else ""
     )
+    examples = "medial=HEADER, or lateral or finding" if finding else "grade=HEADER, or grade_right and grade_left"
     advice = (
-        "name each with --column ROLE=HEADER, such as --column grade=HEADER, or grade_right and grade_left"
+        f"name each with --column ROLE=HEADER, such as --column {examples}"
         if of_films
         else "give each knee a row of its own, under headers such as file, patient, side and grade"
     )
@@ -191,9 +204,9 @@ def _separations(path: Path) -> list[list[list[str]]]:
     return [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
 
 
-def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool) -> LabelTable:
+def _table(path: Path, lines: Lines, start: int, named: Named, of_films: bool, finding: str) -> LabelTable:
     header = lines[start]
-    roles = find_roles(header, named, of_films)
+    roles = find_roles(header, named, of_films, finding)
     try:
         require_certain(roles, header, named)
     except UserError as error:
@@ -271,8 +284,7 @@ def _rows(
 
     texts = {role: cell(role) for role in _TEXTS}
     texts |= {role: "" for role in ("date", "visit", "accession") if _NO_VALUE.fullmatch(texts[role])}
-    if _NO_VALUE.fullmatch(texts[GROUP]) and texts[GROUP].lower() != "none":  # that can be a trial's arm
-        texts[GROUP] = ""
+    texts[GROUP] = _category(texts[GROUP])
     side = next((side for side, words in _SIDES.items() if re.fullmatch(words, cell("side"), re.I)), "")
     if of_films and cell("side") and not side:  # training does not need the side
         raise UserError(f"{where}: unknown side {cell('side')!r}; write R or L; if it is no side, add --column side=")
@@ -284,7 +296,13 @@ def _rows(
     if roles.keys().isdisjoint(("grade_right", "grade_left")):
         readers = {reader: graded[0]} if len(graded) == 1 else {header[place].strip(): place for place in graded}
         readers |= {"consensus": roles["consensus"][0]} if "consensus" in roles else {}
-        yield LabelRow(where, number, side=side, verdicts=verdicts(readers), **texts)
+        levels = {f"{role} {reader}": level for role in FINDING_ROLES if (level := _category(cell(role)))}
+        yield LabelRow(where, number, side=side, verdicts=verdicts(readers) | levels, **texts)
+
+
+def _category(cell: str) -> str:
+    """Empty for a missing value. "None" can be a trial's arm, or a finding's level."""
+    return "" if _NO_VALUE.fullmatch(cell) and cell.lower() != "none" else cell
 
 
 def _verdict(where: str, cell: str) -> str:

@@ -4,6 +4,7 @@ from monai_siamgap.measurements.base import Measurement
 from monai_siamgap.measurements.convergence import ConvergenceAngle
 from monai_siamgap.measurements.fixed_width import FixedWidth
 from monai_siamgap.measurements.joint_space import JointSpaceWidth
+from monai_siamgap.measurements.learnt import LearntFinding
 from monai_siamgap.measurements.rim_distance import RimDistance
 from monai_siamgap.measurements.severity import Severity
 from monai_siamgap.records.measurements import Alike, Code, Column, MeasurementInfo, MeasurementResult, Shape
@@ -15,6 +16,7 @@ __all__ = [
     "ConvergenceAngle",
     "FixedWidth",
     "JointSpaceWidth",
+    "LearntFinding",
     "Measurement",
     "MeasurementInfo",
     "MeasurementResult",

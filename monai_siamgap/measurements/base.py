@@ -67,13 +67,7 @@ class Measurements:
         self.infos: tuple[MeasurementInfo, ...] = ()
         for it in measurements:
             self.infos += (replace(it.info, version=_full_version(it, self.infos)),)
-        columns = [
-            *{*KNEE_COLUMNS, *STUDY_COLUMNS, *LAST_STUDY_COLUMNS},
-            *(name for info in self.infos for name in study_columns(info)),
-        ]
-        for names in (columns, [info.name for info in self.infos]):
-            if taken := [name for name, count in Counter(names).items() if count > 1]:
-                raise UserError(f"the name {taken[0]!r} is taken; each measurement and column needs its own")
+        require_free_names(self.infos)
 
     def to(self, device: str) -> None:
         """Get all of them ready."""
@@ -86,6 +80,17 @@ class Measurements:
             result = _as_declared(measurement(knee, film), info)
             knee = replace(knee, measurements={**knee.measurements, info.name: result})
         return knee
+
+
+def require_free_names(infos: Sequence[MeasurementInfo]) -> None:
+    """Refuse measurements that share a name or a column, with each other or with the tables' own."""
+    columns = [
+        *{*KNEE_COLUMNS, *STUDY_COLUMNS, *LAST_STUDY_COLUMNS},
+        *(it for info in infos for it in study_columns(info)),
+    ]
+    for names in (columns, [info.name for info in infos]):
+        if taken := [name for name, count in Counter(names).items() if count > 1]:
+            raise UserError(f"the name {taken[0]!r} is taken; each measurement and column needs its own")
 
 
 def _full_version(measurement: Measurement, above: Sequence[MeasurementInfo]) -> str:

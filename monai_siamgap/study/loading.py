@@ -92,13 +92,14 @@ def open_study(
     project: str | None = None,
     columns: Sequence[str] = (),
     by: str = "",
+    finding: str = "",
 ) -> Study:
     """:func:`assemble_results` with the options of a command, which is told what did not fit.
 
     Args:
         results: the folder.
         labels: a table, grade folders, or another results folder or its readings.
-        project, columns, by: as for :func:`read_labels`.
+        project, columns, by, finding: as for :func:`read_labels`.
 
     Raises:
         UserError: if there are no results, or the table is unreadable or fits none of the films.
@@ -108,7 +109,7 @@ def open_study(
         raise UserError("--column, --project and --by are about a label table; give one with --labels")
     table = None
     if labels and not other:
-        table = _from_folders(labels) if labels.is_dir() else read_labels(labels, project, columns, False, by)
+        table = _from_folders(labels) if labels.is_dir() else read_labels(labels, project, columns, False, by, finding)
     study = assemble_results(results, table, ResultsFolder(other) if other else None)
     if not study.films:
         raise UserError(f"{results.path} has no rows yet; run siamgap predict to its end")

@@ -1,6 +1,7 @@
 """What a running ``train.yaml`` has built, as data: the settings to record, and the pipeline to publish."""
 
 import inspect
+import logging
 import re
 from typing import Any
 
@@ -10,7 +11,10 @@ from monai_siamgap.bundles import Bundle
 from monai_siamgap.bundles.configs import Config, class_name, leaves, standalone, without_modules
 from monai_siamgap.bundles.overrides import PATHS
 from monai_siamgap.errors import UserError
+from monai_siamgap.measurements.learnt import finding_name
 from monai_siamgap.networks import GradingNet
+
+logger = logging.getLogger(__name__)
 
 # These say where a run happens and what watches it, and not what it computes.
 _NOT_SETTINGS = re.compile(
@@ -44,6 +48,20 @@ class Definition:
         self.finetune: bool = parser.get_parsed_content("finetune")
         self._refuse_ineffective_settings()
         self._steps = self._validation_steps()
+        measurements = self.bundle.config("inference.yaml").get("measurements") or ()
+        self._measurements = [it for it in measurements if not finding_name(it)]
+        self.dropped_findings = list(filter(None, map(finding_name, measurements)))
+        if self.dropped_findings:
+            logger.warning("%s", self.note_on_findings)
+
+    @property
+    def note_on_findings(self) -> str:
+        """What became of the findings that the bundle had learnt, if it had any."""
+        names = ", ".join(self.dropped_findings)
+        return names and (
+            f"Training changes the features, so the new bundle lacks the findings that were learnt from them: {names}. "
+            "Learn them again with siamgap learn."
+        )
 
     def settings(self) -> dict[str, Any]:
         """Every value that decides what the training computes, by its id."""
@@ -78,6 +96,7 @@ class Definition:
             "preprocessing": {"_target_": "Compose", "transforms": [locate, *self._steps]},
             "inferer": checked | {"inferer": standalone(self._parser, "validate::inferer")},
             "postprocessing": {"_target_": "Compose", "transforms": [softmax]},
+            "measurements": self._measurements,
         }
 
     def _handlers(self) -> set[str]:

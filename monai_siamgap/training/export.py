@@ -14,6 +14,7 @@ import torch
 from monai_siamgap.bundles.bundle import Bundle, open_bundles
 from monai_siamgap.bundles.configs import write_config
 from monai_siamgap.files import write_json
+from monai_siamgap.measurements.learnt import finding_file
 from monai_siamgap.networks import GradingNet
 from monai_siamgap.training.run import Run
 from monai_siamgap.transforms import CROP_SIZE
@@ -39,8 +40,9 @@ def export_bundle(run: Run, network: GradingNet, summary: dict[str, Any], averag
     purpose = "How this bundle grades: the network and the steps that its training validated with"
     write_config(bundle.configs / "inference.yaml", run.definition.inference_config(), purpose)
     write_json(bundle.configs / "metadata.json", metadata)
-    (partial / "docs").mkdir(exist_ok=True)
-    (partial / "docs" / "README.md").write_text(_model_card(metadata), "utf-8")
+    for name in run.definition.dropped_findings:
+        (partial / "models" / finding_file(name)).unlink(missing_ok=True)
+    bundle.write_card(f"{_model_card(metadata)}\n{run.definition.note_on_findings}".rstrip() + "\n")
     (partial / "docs" / "data_license.txt").write_text(_data_terms(run), "utf-8")
     shutil.rmtree(final, ignore_errors=True)  # only if this run was killed between here and its last note
     return partial.rename(final)

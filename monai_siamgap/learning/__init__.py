@@ -1,0 +1,1 @@
+"""``siamgap learn``: a user's own findings, from the grader's frozen features."""
