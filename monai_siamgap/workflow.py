@@ -71,6 +71,8 @@ def initialize(base_config: str) -> None:
     if (stored_format := config["_meta_"].get("siamgap_format", FORMAT)) < FORMAT:
         config, base = (upgrade_config(it, stored_format) for it in (config, base))
     refuse_unknown(config, base, workflow.run_id)
+    if stored_format < FORMAT and "cohort" in config:  # its weights learnt from a split that was not spread
+        config["cohort"] = {"earlier_run": "@output_dir", "spread": "evaluating" not in config} | config["cohort"]
     if isinstance(config["bundle_root"], dict):
         config["bundle_root"] = workflow.parser.get_parsed_content("bundle_root")
     workflow.parser.set(config | checked_values(config))

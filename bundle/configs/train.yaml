@@ -76,6 +76,7 @@ cohort:
   grades: "@grades"
   folds: "@folds"
   fold: "@fold"
+  earlier_run: "@output_dir"  # a resumed run keeps its split
 
 network:
   _target_: monai_siamgap.training.starting_network

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from ignite.distributed import get_rank, get_world_size
 from monai.utils import convert_to_tensor
 
@@ -85,14 +86,17 @@ class ShuffledBatches(Batches):
         self.seed = seed
         self.generator = torch.Generator(self.device)
         self.counts = dataset.labels.bincount(minlength=1)
-        self.quotas = self.counts.max().expand_as(self.counts) if balanced else self.counts
+        self.quotas = self.counts.max() * (self.counts > 0) if balanced else self.counts
         self._by_grade = [torch.where(self.labels == label)[0] for label in range(len(self.counts))]
         self.set_epoch(1)
 
-    @property
-    def log_prior(self) -> torch.Tensor:
-        """What a network that learns from these batches must add to its logits, to speak for the dataset's own mix."""
-        return (self.counts / self.counts.sum()).log() - (self.quotas / self.quotas.sum()).log()
+    def log_prior(self, num_classes: int) -> torch.Tensor:
+        """What a network that learns from these batches must add to its logits, to speak for the dataset's own mix.
+
+        It is 0 for a class without knees, which was not oversampled and must stay possible.
+        """
+        shift = (self.counts / self.counts.sum()).log() - (self.quotas / self.quotas.sum()).log()
+        return F.pad(shift.where(self.counts > 0, 0), (0, num_classes - len(shift)))
 
     def set_epoch(self, epoch: int) -> None:
         """Seed sampling, augmentation and dropout for an epoch, so that a resumed run goes on as if never stopped."""
@@ -118,8 +122,9 @@ class ShuffledBatches(Batches):
     def _epoch(self) -> Sequence[torch.Tensor]:
         drawn = list(self._by_grade)
         for knees, quota in zip(self._by_grade, self.quotas.tolist(), strict=True):
-            shape = (quota - len(knees),)
-            drawn.append(knees[torch.randint(len(knees), shape, generator=self.generator, device=self.device)])
+            if quota:
+                shape = (quota - len(knees),)
+                drawn.append(knees[torch.randint(len(knees), shape, generator=self.generator, device=self.device)])
         order = torch.cat(drawn)
         order = order[torch.randperm(len(order), generator=self.generator, device=self.device)]
         # Nearly equal batches: a last one of a few knees would upset batch norm.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import from_cell
+from monai_siamgap.files import from_cell, short_hash
 from monai_siamgap.records.ids import patient_of
 from monai_siamgap.training.metrics import Predictions
 
@@ -41,7 +41,7 @@ def read_evaluation(folder: Path) -> Evaluation:
 
 
 def finished_folds(run: Path) -> list[Path]:
-    """The runs beside a fold's that differ only in their fold, with it, if all have been validated; else none."""
+    """A fold and the runs beside it that differ only in their fold, if they validated each knee once; else none."""
 
     def study(folder: Path) -> tuple[dict[str, Any], set[tuple[str, ...]]]:
         with (folder / "split.csv").open(newline="", encoding="utf-8") as stream:
@@ -51,7 +51,14 @@ def finished_folds(run: Path) -> list[Path]:
     validated = (path.parents[1] for path in sorted(run.parent.glob("*/validation/metrics.json")))
     like = (it for it in validated if (it / "run.json").is_file() and study(it) == ours)
     folds = {_record(it)["settings"]["fold"] % count: it for it in like}
-    return list(folds.values()) if len(folds) == count else []
+    files = [knee["file"] for it in folds.values() for knee in _read(it / "validation").records]
+    return list(folds.values()) if len(folds) == count and len(set(files)) == len(files) else []
+
+
+def cross_validation_name(folds: list[Path]) -> str:
+    """A name for their settings and data, which stays if a fold is trained again."""
+    records = list(map(_record, folds))
+    return f"folds-{short_hash([records[0]['settings'] | {'fold': None}, sorted(it['fingerprint'] for it in records)])}"
 
 
 def pool(folds: list[Path]) -> Evaluation:

@@ -83,7 +83,8 @@ class DistillationLoss(nn.Module):
     def targets(self) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Every training knee's probabilities ``[N, C]`` and, if they are learnt, its components ``[N, 2, 64]``."""
         logits, features = zip(*map(self._ask, self.teachers), strict=True)
-        taught = (torch.stack(logits) - self.batches.log_prior.to(self.batches.device)).softmax(-1).mean(0)
+        log_prior = self.batches.log_prior(len(self.grades)).to(self.batches.device)
+        taught = (torch.stack(logits) - log_prior).softmax(-1).mean(0)
         mixed = torch.lerp(F.one_hot(self.batches.labels, taught.shape[1]).float(), taught, self.weight)
         return mixed, _principal_components(torch.cat(list(map(torch.cat, features)), 2)) if self.projection else None
 

@@ -63,6 +63,7 @@ def write_evaluation(
         "patients": len(set(predictions.patients)),
         "grades": grades,
         "metrics": predictions.intervals(),
+        "missing_metrics": predictions.missing_metrics(),
         "confusion": predictions.confusion.tolist(),
     }
     rows = [
@@ -83,4 +84,7 @@ def write_evaluation(
     logger.info("Evaluated on the %s (95 %% intervals; early_oa is KL-0 against KL-2, oa is KL-2 and above):", subject)
     for name, metric in summary["metrics"].items():
         logger.info("  %-27s %6.3f  (%.3f to %.3f)", name, metric["value"], metric["low"], metric["high"])
+    missing = summary["missing_metrics"]
+    for why in dict.fromkeys(missing.values()):
+        logger.warning("Missing, because %s: %s", why, ", ".join(name for name in missing if missing[name] == why))
     return summary

@@ -45,7 +45,7 @@ class _Question(NamedTuple):
         return {
             "accuracy": right.sum() / (positives + negatives),
             "balanced_accuracy": (sensitivity + specificity) / 2,
-            "f1": 2 * hits / (2 * hits + (~right).sum()),
+            "f1": 2 * hits / (2 * hits + (~right).sum()) if positives else np.nan,
             "sensitivity": sensitivity,
             "specificity": specificity,
             "auc": (rankdata(self.score)[truth].sum() - positives * (positives + 1) / 2) / (positives * negatives),
@@ -127,6 +127,26 @@ class Predictions:
 
     def metrics(self) -> dict[str, float]:
         """Every metric that these knees define."""
+        return {name: float(value) for name, value in self._all_metrics().items() if np.isfinite(value)}
+
+    def missing_metrics(self) -> dict[str, str]:
+        """Each metric of a model of these grades that these knees do not define, and why."""
+        absent = [grade for label, grade in enumerate(self.grades) if label not in self.labels]
+        below, above = [it for it in self.grades if it < 2], [it for it in self.grades if it >= 2]
+        needs = {f"recall_kl{grade}": [[grade]] for grade in self.grades} | {"quadratic_kappa": [[it] for it in absent]}
+        if {0, 2} <= set(self.grades):
+            needs |= {f"early_oa_{name}": [[0], [2]] for name in ("accuracy", "balanced_accuracy", "auc")}
+            needs |= {"early_oa_f1": [[2]], "early_oa_sensitivity": [[2]], "early_oa_specificity": [[0]]}
+        if below and above:
+            needs |= {"oa_sensitivity": [above], "oa_specificity": [below], "oa_auc": [below, above]}
+        missing = {}
+        for name, value in self._all_metrics().items():
+            if name in needs and not np.isfinite(value):
+                lacking = [grade for any_of in needs[name] if set(any_of) <= set(absent) for grade in any_of]
+                missing[name] = f"no knee is labelled {' or '.join(f'KL-{grade}' for grade in lacking)}"
+        return missing
+
+    def _all_metrics(self) -> dict[str, Any]:
         counts, (knees, confidence, right) = self.confusion, self.reliability()
         gaps = np.abs(np.subtract.outer(self.grades, self.grades))
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -141,8 +161,7 @@ class Predictions:
                 "log_loss": self.losses.mean(),
                 "calibration_error": np.average(np.abs(confidence - right), weights=knees),
             }
-        metrics |= {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
-        return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
+        return metrics | {f"recall_kl{grade}": recall for grade, recall in zip(self.grades, recalls, strict=True)}
 
     def intervals(self) -> dict[str, dict[str, float]]:
         """Each metric's ``value``, and the ``low`` and ``high`` end of its 95 % interval."""

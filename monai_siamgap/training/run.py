@@ -5,11 +5,11 @@ import json
 import logging
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ignite.distributed import get_rank, get_world_size
-from ignite.engine import Engine
 from monai.bundle import ConfigParser
+from monai.engines import SupervisedTrainer
 
 from monai_siamgap.bundles.migration import upgrade_settings
 from monai_siamgap.compute.devices import keep_freed_memory
@@ -17,10 +17,12 @@ from monai_siamgap.datasets import CropDataset, LabelledDataset
 from monai_siamgap.datasets.checking import check_crops, write_non_crops
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, lock, require_empty, write_json
+from monai_siamgap.networks import GradingNet
 from monai_siamgap.release import FORMAT
 from monai_siamgap.training.definition import Definition
 from monai_siamgap.training.distributed import gather
 from monai_siamgap.training.evaluation import refuse_seen
+from monai_siamgap.training.starting import keep_grades
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ class Run:
         self._was_empty = not self.folder.exists() or (self.folder.is_dir() and not children(self.folder))
         self._file = self.folder / RUN_FILE
 
-    def start(self, trainer: Engine) -> None:
+    def start(self, trainer: SupervisedTrainer) -> None:
         """Check the folder and all the data; then train, or go on training.
 
         Raises:
@@ -73,6 +75,10 @@ class Run:
         # A run that is resumed has been checked.
         files = [it["image"] for it in self.cohort.records("all")] if self.check_crops and not self.record else []
         non_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))  # type: ignore[attr-defined]
+        if absent := self.cohort.absent_grades("train"):
+            keep_grades(cast(GradingNet, trainer.network), self.cohort.grades, absent, self.definition.bundle)
+            names = " or ".join(f"KL-{grade}" for grade in absent)
+            logger.warning("No training knee is %s, so the model keeps the starting model's weights for that", names)
         if get_rank():
             trainer.run()
             return
@@ -86,7 +92,7 @@ class Run:
 
     def check(self) -> None:
         """Check that the folder and the data belong together, and set the data's ``fingerprint``."""
-        self.cohort.require_every_grade()
+        self.cohort.require_trainable(self.definition.bundle.grades if self.definition.finetune else ())
         self._check_folder()
         self.fingerprint = self._check_data()
         if self.record.get("fingerprint", self.fingerprint) != self.fingerprint:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import nn
 
 from monai_siamgap.bundles.bundle import Bundle, open_bundles
@@ -44,3 +45,17 @@ def starting_network(
         raise UserError(f"frozen_stages must be from 0 to {len(network.strides)} for this trunk, not {frozen_stages}")
     network.freeze(frozen_stages)
     return network.to(device)
+
+
+def keep_grades(network: GradingNet, grades: list[int], absent: list[int], bundle: Bundle) -> None:
+    """Have a fine-tuning keep what its starting ``bundle`` knows of the grades that are ``absent`` from its knees.
+
+    No gradient passes through their logits, which the loss could only ever push down. Their biases take in the
+    starting model's prior, since the new one has nothing to say of them.
+    """
+    start, head = bundle.network().calibration, network.head
+    with torch.no_grad():
+        for grade in absent:
+            head.bias[grades.index(grade)] += float(start.log_prior[bundle.grades.index(grade)] * start.temperature)
+    kept = torch.tensor([grade in absent for grade in grades], device=head.bias.device)
+    head.register_forward_hook(lambda it, _, logits: logits.detach().where(kept, logits) if it.training else logits)

@@ -7,14 +7,14 @@ from monai_siamgap.transforms import RandPatchPairs
 LABELS = [0] * 9 + [1] * 2 + [2] * 4
 
 
-def numbered(reads, cache_dir=None):
+def numbered(reads, cache_dir=None, labels=LABELS):
     """Knees whose pixels are their own number."""
 
     def read(record):
         reads.append(record["image"])
         return {"image": torch.full((1, 299, 299), record["image"], dtype=torch.uint8)}
 
-    return CropDataset([{"image": n, "label": label} for n, label in enumerate(LABELS)], read, cache_dir)
+    return CropDataset([{"image": n, "label": label} for n, label in enumerate(labels)], read, cache_dir)
 
 
 def epoch(batches, number):
@@ -35,10 +35,16 @@ def test_a_balanced_epoch_is_the_oversampled_set_and_reads_no_file_again(tmp_pat
     assert labels == [LABELS[knee] for knee in knees]
     assert next(epoch(batches, 2)) != knees == next(epoch(batches, 1))
     assert reads == list(range(15))
-    torch.testing.assert_close(batches.log_prior.softmax(0), torch.tensor([9, 2, 4]) / 15)
+    torch.testing.assert_close(batches.log_prior(3).softmax(0), torch.tensor([9, 2, 4]) / 15)
 
 
 def test_an_unbalanced_epoch_has_each_knee_once():
     batches = ShuffledBatches(numbered([]), 4, "cpu", RandPatchPairs(), balanced=False, seed=0)
     assert sorted(next(epoch(batches, 1))) == list(range(15))
-    assert not batches.log_prior.any()
+    assert not batches.log_prior(3).any()
+
+
+def test_a_class_without_knees_is_not_drawn_and_keeps_its_odds():
+    batches = ShuffledBatches(numbered([], labels=[0, 0, 0, 2]), 4, "cpu", RandPatchPairs(), balanced=True, seed=0)
+    assert sorted(list(epoch(batches, 1))[1]) == [0, 0, 0, 2, 2, 2]
+    torch.testing.assert_close(batches.log_prior(4).exp(), torch.tensor([1.5, 1, 0.5, 1]))

@@ -62,14 +62,15 @@ def test_a_label_table_names_files_in_any_usual_way(tmp_path):
         (["7L.png", "7R.png"], "id,file,grade\n1,7L.png,0\n2,7R.png,0", "only numbers the rows"),
         (["x/a.png", "y/a.png"], "file,grade\na.png,1", "row 2: 2 images"),
         (["a.png"], "file,grade\na.png,1\na.png,2", "row 3: a.png is listed twice"),
-        (["train/0/a.png", "train/2/b.png", "val/0/c.png"], "", "no KL-2 knee in its val split"),
+        (["train/0/a.png", "val/2/b.png", "val/0/c.png"], "", "no KL-2 knee in its train split"),
+        (["train/0/a.png", "train/2/b.png", "val/1/c.png"], "", "no knee of grades .* in its val split"),
     ],
 )
 def test_a_faulty_dataset_is_refused_by_name(tmp_path, names, table, message):
     if table:
         (tmp_path / "labels.csv").write_text(table)
     with pytest.raises(UserError, match=message):
-        LabelledDataset(lay_out(tmp_path, *names), [0, 2]).require_every_grade()
+        LabelledDataset(lay_out(tmp_path, *names), [0, 2]).require_trainable()
 
 
 @given(st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=2), min_size=60, max_size=300), st.randoms())

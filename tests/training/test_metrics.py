@@ -91,6 +91,18 @@ def test_a_few_easy_knees_never_make_a_model_surer():
 
 
 def test_figures_that_the_knees_do_not_define_are_left_out():
-    metrics = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4]).metrics()
+    it = Predictions(np.eye(2), np.array([0, 1]), np.arange(2), [3, 4])
+    metrics = it.metrics()
+    assert not it.missing_metrics()
     assert metrics["accuracy"] == 1
     assert not any(name.startswith(("early_oa", "oa")) for name in metrics)
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=8))
+def test_each_metric_is_given_or_missing_for_want_of_a_grade(labels):
+    it = replace(calibrated(0, len(labels)), labels=np.array(labels))
+    assert sorted([*it.metrics(), *it.missing_metrics()]) == sorted(calibrated(0).metrics())
+    for why in it.missing_metrics().values():
+        named = {grade for grade in range(5) if f"KL-{grade}" in why}
+        assert named
+        assert not named & set(labels)

@@ -106,7 +106,7 @@ class Calibrate:
         engine.add_event_handler(Events.COMPLETED, self._fit_temperature)
 
     def _set_prior(self, engine: Any) -> None:
-        engine.network.calibration.log_prior.copy_(engine.data_loader.log_prior)
+        engine.network.calibration.log_prior.copy_(engine.data_loader.log_prior(len(self.grades)))
 
     def _fit_temperature(self, engine: Any) -> None:
         result, calibration = outcome(engine), engine.network.calibration

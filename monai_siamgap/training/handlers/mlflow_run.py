@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import torch
+from filelock import FileLock
 from ignite.distributed import get_rank
 from ignite.engine import Engine, Events
 
@@ -29,6 +30,7 @@ from monai_siamgap.training.run import Run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run as TrackedRun
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +50,9 @@ def run_name(settings: dict[str, Any]) -> str:
     words = [network.rpartition(".")[2], "kl" + "".join(map(str, settings["grades"])), f"e{settings['epochs']}"]
     words += [f"lr{settings['learning_rate']:g}", f"seed{settings['seed']}"]
     words += ["finetuned"] * settings["finetune"] + ["distilled"] * ("teachers" in settings)
-    return "-".join(words + [f"fold{settings['fold']}of{settings['folds']}"] * bool(settings["folds"]))
+    if folds := settings["folds"]:
+        words.append(f"fold{settings['fold']}of{folds}" if "fold" in settings else f"{folds}folds-pooled")
+    return "-".join(words)
 
 
 def open_experiment(client: "MlflowClient", name: str) -> str:
@@ -61,24 +65,41 @@ def open_experiment(client: "MlflowClient", name: str) -> str:
     return client.create_experiment(name, beside, kind)
 
 
+def _log_parameters(client: "MlflowClient", run: "TrackedRun", parameters: dict[str, Any]) -> None:
+    from mlflow.entities import Param
+
+    new = [Param(name, str(value)) for name, value in parameters.items() if name not in run.data.params]
+    client.log_batch(run.info.run_id, params=new)
+
+
+def _final_metrics(summary: dict[str, Any]) -> dict[str, float]:
+    return {f"final_{name}": metric["value"] for name, metric in summary.get("metrics", {}).items()}
+
+
+def _log_evaluation(client: "MlflowClient", run_id: str, folder: Path) -> None:
+    for path in folder.glob("*"):
+        if path.name != "knees.csv":  # it has file names
+            client.log_artifact(run_id, str(path), folder.name)
+
+
 class MLflowRun:
     """Logs settings, versions, curves, plots and the bundle, and ends the run as FINISHED, FAILED or KILLED.
 
     MONAI's ``MLFlowHandler`` leaves a crashed run RUNNING and appends the next training to it. Here a resumed
-    training reopens its own run, and no other. No file's name or patient's id is logged.
+    training reopens its own run, and no other. The pooled metrics of a cross-validation are one further run.
+    No file's name or patient's id is logged.
 
     Args:
         run: the training.
         tracking_uri: an MLflow store or server. By default ``MLFLOW_TRACKING_URI``, or else ``mlflow.db`` in the
-            run's folder.
+            run's folder or, for a fold, beside it.
         experiment_name: the MLflow experiment.
         tags: further tags for the run, such as ``mlflow.runName`` or ``mlflow.parentRunId``.
     """
 
     def __init__(self, run: Run, tracking_uri: str | None, experiment_name: str, tags: dict[str, str]) -> None:
         self.run, self.experiment_name, self.tags = run, str(experiment_name), tags
-        own_store = f"sqlite:///{(run.folder / 'mlflow.db').as_posix()}"
-        self.uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or own_store
+        self._chosen_uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._run_id = ""
         self._on_terminate: Any = None
 
@@ -91,28 +112,38 @@ class MLflowRun:
         engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abort)
 
+    @property
+    def _shared(self) -> Path:
+        """The folder of the default store, which the folds of a cross-validation have in common."""
+        folder = self.run.folder
+        return folder.parent if self.run.settings["folds"] and os.access(folder.parent, os.W_OK) else folder
+
+    def _store(self, folder: Path) -> str:
+        return self._chosen_uri or f"sqlite:///{(folder / 'mlflow.db').as_posix()}"
+
+    def _find_or_create(self, uri: str, name: str, title: str) -> tuple["MlflowClient", "TrackedRun"]:
+        with FileLock(self._shared / ".mlflow.lock"):  # folds may start or end at the same moment
+            client = open_client(uri)
+            experiment = open_experiment(client, self.experiment_name)
+            found = client.search_runs([experiment], f"tags.siamgap_run = '{name}'")
+            run = found[0] if found else client.create_run(experiment, run_name=title, tags={"siamgap_run": name})
+        return client, run
+
     def _open(self, engine: Any) -> None:
+        has_own_store = (self.run.folder / "mlflow.db").exists()  # as a fold of release 0.2 has
+        self.uri = self._store(self.run.folder if has_own_store else self._shared)
         try:
-            self.client = open_client(self.uri)
-            experiment = open_experiment(self.client, self.experiment_name)
-            name = self.run.record["name"]
-            found = self.client.search_runs([experiment], f"tags.siamgap_run = '{name}'")
-            title = run_name(self.run.settings)
-            run = found[0] if found else self.client.create_run(experiment, run_name=title, tags={"siamgap_run": name})
+            self.client, run = self._find_or_create(self.uri, self.run.record["name"], run_name(self.run.settings))
         except Exception as error:  # MLflow's, its database's or its server's
             cause = str(error).replace(self.uri, self._address)[:300]
             raise UserError(f"cannot log to MLflow at {self._address}: {cause}") from error
-        from mlflow.entities import Param
-
         self._run_id = run.info.run_id
         self.client.update_run(self._run_id, "RUNNING")
         if threading.current_thread() is threading.main_thread():  # so that `kill` ends the run as Ctrl-C does
             self._on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
 
         data = {"data_fingerprint": self.run.fingerprint, "train_knees": len(self.run.train)}
-        parameters = self.run.shareable_settings | data | {"val_knees": len(self.run.val)}
-        new = [Param(name, str(value)) for name, value in parameters.items() if name not in run.data.params]
-        self.client.log_batch(self._run_id, params=new)
+        _log_parameters(self.client, run, self.run.shareable_settings | data | {"val_knees": len(self.run.val)})
         device = engine.state.device
         tags = {f"version.{name}": version(name) for name in ("monai", "torch", "numpy", "pytorch-ignite", "mlflow")}
         tags |= {"version.monai-siamgap": __version__, "version.python": platform.python_version()}
@@ -138,20 +169,32 @@ class MLflowRun:
         self._log(engine.state.metrics | schedule, engine.state.epoch)
 
     def _finish(self, engine: Engine) -> None:
-        metrics = outcome(engine).summary.get("metrics", {})
-        self._log({f"final_{name}": metric["value"] for name, metric in metrics.items()}, engine.state.epoch)
-        for path in self.run.folder.glob("validation/*"):
-            if path.name != "knees.csv":  # it has file names
-                self.client.log_artifact(self._run_id, str(path), "validation")
+        self._log(_final_metrics(outcome(engine).summary), engine.state.epoch)
+        _log_evaluation(self.client, self._run_id, self.run.folder / "validation")
         if (self.run.folder / "bundle").is_dir():
             self.client.log_artifacts(self._run_id, str(self.run.folder / "bundle"), "bundle")
             self._log_model()
+        if outcome(engine).pooled:
+            self._log_pooled(outcome(engine).pooled)
         self._end("FINISHED")
         if self.uri.startswith("http"):
             logger.info("See the run in MLflow at %s", self._address)
         else:
             command = f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui --backend-store-uri {shlex.quote(self._address)}"
             logger.info("To see the run, open http://127.0.0.1:5000 after:\n%s", command)
+
+    def _log_pooled(self, summary: dict[str, Any]) -> None:
+        """Log a cross-validation's run, or bring it up to date."""
+        settings = {name: value for name, value in self.run.shareable_settings.items() if name != "fold"}
+        client, run = self._find_or_create(self._store(self._shared), summary["name"], run_name(settings))
+        _log_parameters(client, run, settings | {"val_knees": summary["knees"]})
+        for name, value in _final_metrics(summary).items():
+            if run.data.metrics.get(name) != value:
+                client.log_metric(run.info.run_id, name, value)
+        for name in self.tags.keys() - {"mlflow.runName"}:
+            client.set_tag(run.info.run_id, name, self.tags[name])
+        _log_evaluation(client, run.info.run_id, self.run.folder / "out_of_fold")
+        client.set_terminated(run.info.run_id)
 
     def _log_model(self) -> None:
         """Log the bundle as ``runs:/RUN/model``, with this package's code, which is on no package index."""

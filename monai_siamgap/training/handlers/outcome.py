@@ -17,12 +17,14 @@ class Outcome:
         averaged: the bundles whose weights were averaged in.
         predictions: of the final weights, on the validation split.
         summary: what is known of them, as ``metrics.json`` holds it.
+        pooled: the same for all folds of a cross-validation, if this run was the last.
     """
 
     stateful: dict[str, Any] = field(default_factory=dict)
     averaged: list[Bundle] = field(default_factory=list)
     predictions: Predictions | None = None
     summary: dict[str, Any] = field(default_factory=dict)
+    pooled: dict[str, Any] = field(default_factory=dict)
 
     def validated(self, validator: Any, grades: list[int]) -> Predictions:
         """The predictions, made now if no handler has made them."""

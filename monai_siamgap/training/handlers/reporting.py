@@ -9,7 +9,7 @@ from ignite.engine import Engine, Events
 
 from monai_siamgap.inference.gradcam import KneeGradCAM
 from monai_siamgap.outputs.drawing import contact_sheet, overlay
-from monai_siamgap.training.comparison import comparison_table, finished_folds, pool
+from monai_siamgap.training.comparison import comparison_table, cross_validation_name, finished_folds, pool
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.export import export_bundle, inherited_digests
 from monai_siamgap.training.handlers.outcome import outcome
@@ -44,6 +44,7 @@ class WriteValidation(_AtTheEnd):
 
     def __call__(self, engine: Any) -> None:
         result, folder = outcome(engine), self.run.folder / "validation"
+        result.summary["grades_not_in_training"] = self.run.cohort.absent_grades("train")
         result.summary = write_evaluation(self.predictions(engine), self.run.val.data, "val", folder, **result.summary)
         if tiles := self._examples(engine):
             contact_sheet(tiles, columns=5 if self.run.cohort.num_classes == 5 else 6).save(folder / "gradcam.png")
@@ -95,6 +96,6 @@ class PoolFolds(_AtTheEnd):
         if not (folds := finished_folds(self.run.folder)):
             logger.info("Once all folds lie beside each other in %s, their metrics are pooled", self.run.folder.parent)
             return
-        pooled = pool(folds)
-        write_evaluation(pooled.predictions, pooled.records, "folds", self.run.folder / "out_of_fold")
-        logger.info("The out-of-fold metrics are in %s", self.run.folder / "out_of_fold")
+        pooled, folder, name = pool(folds), self.run.folder / "out_of_fold", cross_validation_name(folds)
+        outcome(engine).pooled = write_evaluation(pooled.predictions, pooled.records, "folds", folder, name=name)
+        logger.info("The out-of-fold metrics are in %s", folder)
