@@ -74,7 +74,7 @@ class Run:
             return
         # A run that is resumed has been checked.
         files = [it["image"] for it in self.cohort.records("all")] if self.check_crops and not self.record else []
-        non_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))  # type: ignore[attr-defined]
+        non_crops = check_crops(files, self.definition.bundle, str(trainer.state.device))
         if absent := self.cohort.absent_grades("train"):
             keep_grades(cast(GradingNet, trainer.network), self.cohort.grades, absent, self.definition.bundle)
             names = " or ".join(f"KL-{grade}" for grade in absent)
