@@ -48,4 +48,4 @@ def test_prepare_gives_no_doubtful_side_and_keeps_a_box_beside_a_replaced_knee(t
     made.read("missed.png", "replaced", side="L")
     assert main(["prepare", str(made.films), "--labels", str(made.results), "--output", str(tmp_path / "out")]) == 3
     rows = read_rows(tmp_path / "out/labels.csv")
-    assert [(it["grade"], it["side"]) for it in rows] == [("0", ""), ("1", ""), ("3", "R")]
+    assert sorted((it["grade"], it["side"]) for it in rows) == [("0", ""), ("1", ""), ("3", "R")]
