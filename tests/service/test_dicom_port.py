@@ -35,7 +35,9 @@ def test_each_kind_of_object_gets_what_it_is_owed_once(service, store, grader, k
     films = [knee, knee, transcoded, lateral, same_uid, damaged, chest, ct, document]
 
     with archive() as (pacs, results), service(send_to=pacs) as running:
-        assert send(running.dicom_port, *films) == [0] * len(films)
+        for group in (films[:3], films[3:5], films[5:]):  # a film waits for others of its UID, and may be overtaken
+            assert send(running.dicom_port, *group) == [0] * len(group)
+            settled(running.url)
         assert settled(running.url)["films"] == 4
         anonymised = another(results_for(knee, results)["OT"], ManufacturerModelName="", Manufacturer="")
         assert set(send(running.dicom_port, *results, anonymised, knee, lateral)) == {0}
