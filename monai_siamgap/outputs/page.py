@@ -12,8 +12,8 @@ from PIL import Image
 
 from monai_siamgap import __version__
 from monai_siamgap.errors import ReasonCode
-from monai_siamgap.grades import KL_NAMES
-from monai_siamgap.outputs.drawing import tint
+from monai_siamgap.grades import KL_GRADES, KL_NAMES
+from monai_siamgap.outputs.heat import tint
 from monai_siamgap.outputs.readouts import explanation, readouts
 from monai_siamgap.outputs.rendering import render_page
 from monai_siamgap.records.films import FilmRecord
@@ -87,21 +87,18 @@ def overview(films: Sequence[FilmRecord], not_images: int = 0) -> dict[str, Any]
 
 
 def results_page(
-    template: str, results: ResultsFolder, data: dict[str, Any], values: dict[str, Any], home: str = ""
+    template: str, results: ResultsFolder | None, data: dict[str, Any], values: dict[str, Any], home: str = ""
 ) -> bytes:
-    """A page for a results folder. The arguments are those of :func:`render_page`, and ``data`` has the ``rows``."""
-    request = results.request
-    values = values | {
-        "model": request.model.version,
-        "grades": request.model.grades,
-        "located": request.locate,
-        "measurement_titles": [info.title for info in request.measurements],
-        "date": date.fromtimestamp(results.journal.stat().st_mtime).isoformat(),
-        "legend": _legend(),
-        "sure_from": SURE_FROM,
-        "version": __version__,
-    }
-    return render_page(template, values, data | {"names": KL_NAMES}, home)
+    """A page for a results folder, or for none yet. The other arguments are those of :func:`render_page`."""
+    usual = {"model": "", "date": "", "grades": KL_GRADES, "located": True, "measurement_titles": []}
+    usual |= overview([]) | {"legend": _legend(), "sure_from": SURE_FROM, "version": __version__}
+    if results:
+        request = results.request
+        usual |= {"model": request.model.version, "grades": request.model.grades, "located": request.locate}
+        usual["measurement_titles"] = [info.title for info in request.measurements]
+        if results.journal.exists():
+            usual["date"] = date.fromtimestamp(results.journal.stat().st_mtime).isoformat()
+    return render_page(template, usual | values, {"rows": [], "names": KL_NAMES} | data, home)
 
 
 def _legend() -> str:

@@ -9,7 +9,8 @@ from PIL import Image
 from monai_siamgap.anatomy import FilmResult
 from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import atomic
-from monai_siamgap.outputs.drawing import show_film, tint
+from monai_siamgap.outputs.drawing import show_film
+from monai_siamgap.outputs.heat import tint
 from monai_siamgap.outputs.page import overview, page_row, results_page
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.records.boxes import Box

@@ -10,13 +10,26 @@ function commonFolder(rows) {
   return common;
 }
 
-export const folder = commonFolder(data.rows);
+export let folder = commonFolder(data.rows);
 export const shortName = (row) => row.file.slice(folder.length);
 
 export function indexRow(row) {
   row.plain = plain(row.file);
   row.confidence = row[`p_kl${row.grade}`] ?? null;
   row.note = row.reason ? row.label : row.unwritten?.length ? "incomplete" : row.second_look ? "second look" : "";
+}
+
+// A row of a known id is replaced in place, so that it stays the chosen one. arrange() then shows them.
+export function addRows(rows) {
+  const known = new Map(data.rows.map((row) => [row.id, row]));
+  for (const fresh of rows) {
+    const row = known.get(fresh.id) ?? fresh;
+    if (!known.has(row.id)) data.rows.push(row);
+    for (const name in row) if (!(name in fresh)) delete row[name];
+    known.set(row.id, Object.assign(row, fresh));
+    indexRow(row);
+  }
+  folder = commonFolder(data.rows);
 }
 
 data.rows.forEach(indexRow);

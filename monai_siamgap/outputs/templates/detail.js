@@ -9,14 +9,15 @@ import { zoomBy } from "stage.js";
 import { showIn } from "viewer.js";
 
 const SIDES = { R: "Right", L: "Left" };
-const panel = { row: null, wholeFilm: false };
+const panel = { row: null, wholeFilm: false, pictured: "" };
 
-export function describe(row) {
+export function describe(row, keepPictures = false) {
   if (panel.row !== row) {
     Object.assign(panel, { row, wholeFilm: false });
     zoomBy(0);
   }
-  const answer = row.blind ? "Your grade?" : row.grade == null ? "No grade" : `KL-${row.grade}, ${data.names[row.grade]}`;
+  const grade = row.grade == null ? "No grade" : `KL-${row.grade}, ${data.names[row.grade]}, by the model`;
+  const answer = host.verdict(row) || (row.blind ? "Your grade?" : grade);
   $("verdict").textContent = (row.side ? `${SIDES[row.side]} knee: ` : "") + answer;
   $("name").textContent = row.file + (row.side_source ? ` (side by ${row.side_source})` : "");
   $("remark").textContent = [
@@ -33,7 +34,9 @@ export function describe(row) {
   const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
   $("questions").textContent = questions.filter(([, p]) => p != null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");
   describeMeasurements(row);
-  showPictures(row);
+  const pictured = JSON.stringify([row, place.map]);
+  if (!keepPictures || pictured !== panel.pictured) showPictures(row);
+  panel.pictured = pictured;
   host.described(row);
 }
 

@@ -29,16 +29,17 @@ export function arrange() {
   if (place.sort) list.shown.sort(compare);
   showPlace();
   const at = list.shown.findIndex((row) => row.id === place.row);
-  select(at >= 0 ? at : (host.first?.() ?? 0));
+  $("folder").textContent = folder && `In ${folder}`;
+  select(at >= 0 ? at : (host.first?.() ?? 0), false, true);
 }
 
-export function select(at, reveal = false) {
+export function select(at, reveal = false, keepPictures = false) {
   list.at = Math.max(0, Math.min(at, list.shown.length - 1));
   place.row = current()?.id ?? "";
   savePlace();
   drawList();
   $("detail").hidden = !current();
-  if (current()) describe(current());
+  if (current()) describe(current(), keepPictures);
   if (!reveal || !current()) return;
   const isStacked = getComputedStyle($("detail")).position !== "sticky";
   $("detail").scrollIntoView({ block: "nearest" });
@@ -75,7 +76,6 @@ function setPrinting(printing) {
   drawList();
 }
 
-$("folder").textContent = folder && `In ${folder}`;
 $("previous").onclick = () => select(list.at - (list.at % PAGE) - PAGE);
 $("next").onclick = () => select(list.at - (list.at % PAGE) + PAGE);
 window.onbeforeprint = () => setPrinting(true);

@@ -31,7 +31,7 @@ export async function showIn(frame, row, kind) {
 
 function boxesOn(row, [width, height]) {
   return data.rows.filter((it) => it.key === row.key && it.x0 != null).map((it) => {
-    const label = [it.side, it.grade == null ? it.label : `KL-${it.grade}`].filter(Boolean).join(" ");
+    const label = [it.side, host.boxLabel(it, row) ?? (it.grade == null ? it.label : `KL-${it.grade}`)].filter(Boolean).join(" ");
     const box = placed([it.x0 / width, it.y0 / height, it.x1 / width, it.y1 / height], label && element("b", "", label));
     box.classList.toggle("chosen", it === row);
     return box;
