@@ -1,34 +1,24 @@
 """The session over HTTP, on 127.0.0.1. A request names a knee by its id, and never a path."""
 
 import getpass
-import json
 import logging
 import os
 import socket
 from pathlib import Path
-from typing import Annotated, Literal
 
 import uvicorn
-from fastapi import APIRouter, Body, Depends, FastAPI, Header, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel, Field, FiniteFloat
 
 from monai_siamgap.app.guard import OwnPageOnly
+from monai_siamgap.app.routes import reading_routes
 from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.errors import UserError
-from monai_siamgap.labels.readings import VERDICTS
 from monai_siamgap.loopback import open_port
-from monai_siamgap.outputs.page import PageRow
-from monai_siamgap.records.boxes import Box
 from monai_siamgap.results.layout import READINGS
 
 logger = logging.getLogger(__name__)
 USUAL_PORT = 8765
-
-
-class Verdict(BaseModel):
-    verdict: str = Field(pattern=f"^({'|'.join(VERDICTS)})$")
-    side: Literal["", "R", "L"] = ""
 
 
 def review(
@@ -82,46 +72,8 @@ def app_of(session: ReviewSession) -> FastAPI:
     def page() -> Response:
         return HTMLResponse(session.page())
 
-    @app.get("/knees/{name}/map")
-    def gradcam(name: str) -> Response:
-        path = session.map_of(name)
-        return Response(path.read_bytes(), media_type="image/jpeg") if path else Response(status_code=404)
-
-    @app.get("/knees/{name}/pixels/{kind}")
-    def pixels(name: str, kind: Literal["knee", "film", "small"]) -> Response:
-        greys, facts = session.films.picture(session.item(name), kind)
-        return Response(
-            greys.tobytes(), headers={"X-Picture": json.dumps(facts)}, media_type="application/octet-stream"
-        )
-
-    def is_this_session(x_session: Annotated[str, Header()] = "") -> None:
-        if x_session != session.token:
-            raise UserError("This page is of another reader, folder or sample than the server now has; reload it.")
-
-    actions = APIRouter(dependencies=[Depends(is_this_session)])
-
-    @actions.post("/knees/{name}/reading")
-    def read(name: str, body: Verdict) -> Response:
-        return _answer(session.read(name, body.verdict, body.side))
-
-    @actions.post("/knees/{name}/reveal")
-    def reveal(name: str) -> Response:
-        return _answer(session.reveal(name))
-
-    @actions.post("/knees/{name}/box")
-    def draw(name: str, edges: Annotated[list[FiniteFloat], Body(min_length=4, max_length=4)]) -> Response:
-        return _answer(session.draw(name, Box(*edges)))
-
-    @actions.post("/undo")
-    def undo() -> Response:
-        return _answer(session.undo())
-
-    app.include_router(actions)
+    app.include_router(reading_routes(lambda: session))
     return app
-
-
-def _answer(rows: list[PageRow]) -> Response:
-    return Response(json.dumps(rows), media_type="application/json")  # in ASCII: a file's name need not be UTF-8
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

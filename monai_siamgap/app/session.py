@@ -34,7 +34,18 @@ class ReviewSession:
         bundle: grades drawn boxes.
     """
 
-    def __init__(self, folder: Path, reader: str, sample: int | None = None, bundle: Path | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        reader: str,
+        sample: int | None = None,
+        bundle: Path | None = None,
+        *,
+        pairs: bool = False,
+        adjudicate: bool = False,
+        hidden: bool = False,
+    ) -> None:
+        self.hidden, self.notes = hidden, []
         self.results = ResultsFolder(folder)
         self.folder, self.sample, self.films = folder, sample, FilmCache(self.results)
         self.token = hashlib.sha256(ascii((folder.resolve(), reader, bool(sample))).encode()).hexdigest()[:16]
@@ -54,7 +65,24 @@ class ReviewSession:
         raise UserError("This knee is not among the results any more; reload the page.")
 
     def page(self) -> bytes:
-        """The page, for the results and readings as they are now."""
+        return results_page("review.html", self.results, self.page_data(), self.page_values(), __package__)
+
+    def page_values(self):
+        return {} if self.sample or self.hidden else overview(self._records)
+
+    def new_rows(self, known):
+        return self.page_data()["rows"][known:]
+
+    def mark_all_shown(self):
+        pass
+
+    def progress(self):
+        return 0, len(self)
+
+    def picture(self, name, kind):
+        return self.films.picture(self.item(name), kind)
+
+    def page_data(self):
         with self._lock:
             self._catch_up()
             drawn = defaultdict(list)
@@ -62,9 +90,7 @@ class ReviewSession:
                 self._items[item.id] = item
                 drawn[item.drawn_on].append(item)
             rows = [self._shown(it) for item in self._listed for it in (item, *drawn[item.id])]
-            values = {} if self.sample else overview(self._records)
-            data = {"rows": rows, "session": self.token, "sample": bool(self.sample), "reader": self._log.reader}
-            return results_page("review.html", self.results, data, values, __package__)
+            return {"rows": rows, "session": self.token, "sample": bool(self.sample or self.hidden), "reader": self._log.reader}
 
     def read(self, name: str, verdict: str, side: str = "") -> list[PageRow]:
         """Record a reading. Like the other actions, it gives the rows that have changed."""
@@ -141,7 +167,7 @@ class ReviewSession:
             self.missing = len({it.film.key for it in items if it.is_knee and not it.film.digest})
             by_id = {knee_id(it.film.read_as, it.name): it for it in items}
             self._listed = [by_id[it] for it in self._drawn if it in by_id] if self.sample else items
-            self._numbers = {it.id: number for number, it in enumerate(self._listed, 1) if self.sample}
+            self._numbers = {it.id: number for number, it in enumerate(self._listed, 1) if self.sample or self.hidden}
             self._items, self._stamp = {it.id: it for it in self._listed}, stamp
         self._log.catch_up()
 
