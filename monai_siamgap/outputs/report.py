@@ -1,7 +1,8 @@
 """The report: one HTML page and a folder of pictures, which open without a network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,7 +12,7 @@ from monai_siamgap.errors import ReasonCode
 from monai_siamgap.files import atomic
 from monai_siamgap.outputs.drawing import show_film
 from monai_siamgap.outputs.heat import tint
-from monai_siamgap.outputs.page import overview, page_row, results_page
+from monai_siamgap.outputs.page import PageRow, overview, page_row, results_page
 from monai_siamgap.radiographs import Radiograph
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import FilmRecord
@@ -57,11 +58,27 @@ def _as_it_is(film: Radiograph) -> Image.Image:
     return Image.fromarray(np.interp(pixels, np.percentile(pixels, (0.5, 99.8)), (0, 255)).astype(np.uint8))
 
 
+def report_data(rows: Iterable[PageRow]) -> dict[str, Any]:
+    """The data for the report's scripts. Words that many knees' measurements share are stored once."""
+    wordings: dict[tuple[Any, ...], int] = {}
+    packed = [row | {"measurements": [_packed(it, wordings) for it in row.get("measurements", ())]} for row in rows]
+    return {"rows": packed, "wordings": list(wordings), "pictures": PICTURES}
+
+
+def _packed(measurement: dict[str, Any], wordings: dict[tuple[Any, ...], int]) -> tuple[Any, ...]:
+    """The number of a measurement's wording, which is added if it is new; its values; and its shapes' places."""
+    readouts, shapes = measurement["readouts"], measurement["shapes"]
+    labels, kinds = tuple(label for label, _ in readouts), tuple((it["kind"], it["part"]) for it in shapes)
+    wording = measurement["title"], measurement["version"], measurement["remark"], labels, kinds
+    number = wordings.setdefault(wording, len(wordings))
+    return number, [text for _, text in readouts], [(it["bounds"], it["packed"]) for it in shapes]
+
+
 def write_report(results: ResultsFolder, films: Sequence[FilmRecord], not_images: int = 0) -> Path:
     """Write ``report.html`` for all of a folder's films, and a count of files that are no images."""
     measurements = results.request.measurements
-    rows = [page_row(film, index, knee, measurements) for film in films for index, knee in enumerate(film.knees)]
-    page = results_page("report.html", results, {"rows": rows, "pictures": PICTURES}, overview(films, not_images))
+    rows = (page_row(film, index, knee, measurements) for film in films for index, knee in enumerate(film.knees))
+    page = results_page("report.html", results, report_data(rows), overview(films, not_images))
     path = results.path / REPORT
     with atomic(path) as partial:
         partial.write_bytes(page)

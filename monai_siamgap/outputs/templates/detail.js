@@ -16,7 +16,7 @@ export function describe(row, keepPictures = false) {
     Object.assign(panel, { row, wholeFilm: false });
     zoomBy(0);
   }
-  const grade = row.grade == null ? "No grade" : `KL-${row.grade}, ${data.names[row.grade]}, by the model`;
+  const grade = row.grade == null ? "No grade" : `The model gives KL-${row.grade}, ${data.names[row.grade]}`;
   const answer = host.verdict(row) || (row.blind ? "Your grade?" : grade);
   $("verdict").textContent = (row.side ? `${SIDES[row.side]} knee: ` : "") + answer;
   $("name").textContent = row.file + (row.side_source ? ` (side by ${row.side_source})` : "");
@@ -32,10 +32,13 @@ export function describe(row, keepPictures = false) {
   const known = data.names.map((_, grade) => grade).filter((grade) => row[`p_kl${grade}`] != null);
   $("probabilities").replaceChildren(...known.map((grade) => bar(grade, row[`p_kl${grade}`])));
   const questions = [["KL-2 or above", row.p_oa], ["KL-2 rather than KL-0", row.p_early_oa]];
-  $("questions").textContent = questions.filter(([, p]) => p != null).map(([q, p]) => `${q}: ${percent(p)}`).join(" · ");
-  describeMeasurements(row);
+  const answered = questions.filter(([, p]) => p != null);
+  $("questions").replaceChildren(...answered.map(([q, p]) => element("span", "", `${q} `, element("b", "", percent(p)))));
   const pictured = JSON.stringify([row, place.map]);
-  if (!keepPictures || pictured !== panel.pictured) showPictures(row);
+  if (!keepPictures || pictured !== panel.pictured) {
+    describeMeasurements(row);
+    showPictures(row);
+  }
   panel.pictured = pictured;
   host.described(row);
 }

@@ -15,19 +15,11 @@ export function change(changes, isStep = true) {
   arrange();
 }
 
-let pointerUsed = false;
-for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (pointerUsed = type === "pointerdown"));
-
 for (const it of all("[data-show]")) it.onclick = () => change({ show: it.dataset.show });
 for (const it of all("[data-sort]")) {
-  it.onclick = () => change({ sort: it.dataset.sort, down: place.sort === it.dataset.sort && !place.down ? "1" : "" });
+  it.onclick = () => change({ sort: it.dataset.sort, down: place.sort === it.dataset.sort && !place.down ? "1" : "", row: place.row });
 }
-for (const name of ["grade", "side"]) {
-  $(name).onchange = () => {
-    change({ [name]: $(name).value });
-    if (pointerUsed) $(name).blur(); // or the next key would change the filter
-  };
-}
+for (const name of ["grade", "side"]) $(name).onchange = () => change({ [name]: $(name).value });
 $("search").oninput = () => change({ search: $("search").value }, !place.search);
 $("map").onchange = () => change({ map: $("map").checked ? "1" : "", row: place.row }, false);
 $("filters").onsubmit = (event) => {

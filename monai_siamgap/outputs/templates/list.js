@@ -30,23 +30,24 @@ export function arrange() {
   showPlace();
   const at = list.shown.findIndex((row) => row.id === place.row);
   $("folder").textContent = folder && `In ${folder}`;
-  select(at >= 0 ? at : (host.first?.() ?? 0), false, true);
+  select(at >= 0 ? at : (host.first?.() ?? list.shown.findIndex((row) => !row.reason)), false, true);
 }
 
 export function select(at, reveal = false, keepPictures = false) {
+  const before = list.at;
   list.at = Math.max(0, Math.min(at, list.shown.length - 1));
   place.row = current()?.id ?? "";
   savePlace();
   drawList();
   $("detail").hidden = !current();
-  if (current()) describe(current(), keepPictures);
-  if (!reveal || !current()) return;
-  const isStacked = getComputedStyle($("detail")).position !== "sticky";
-  $("detail").scrollIntoView({ block: "nearest" });
-  if (!isStacked) document.querySelector("#rows [aria-selected=true]").scrollIntoView({ block: "nearest" });
+  if (!current()) return;
+  describe(current(), keepPictures);
+  const isStacked = getComputedStyle($("detail").parentNode).flexDirection !== "row";
+  const wanted = isStacked ? reveal && $("heading") : (reveal || list.at !== before) && $("rows").querySelector("[aria-selected=true]");
+  if (wanted) wanted.scrollIntoView({ block: "nearest" });
 }
 
-function drawList() {
+export function drawList() {
   const start = list.printing ? 0 : list.at - (list.at % PAGE);
   const page = list.shown.slice(start, list.printing ? undefined : start + PAGE);
   $("rows").replaceChildren();
@@ -59,25 +60,19 @@ function drawList() {
 
 function line(row, at) {
   const path = shortName(row);
+  const chip = row.note && element("span", `chip ${row.reason ? "refused" : "uncertain"}`, row.note);
+  const note = list.printing && row.reason ? row.reason : chip;
   const cells = [
     [element("bdi", "", ...path.split(/(?<=[/\\])/).flatMap((part) => [part, element("wbr", "")]))],
     [row.side],
     [row.grade == null ? "" : element("span", `chip kl${row.grade}`, `KL-${row.grade}`)],
     [percent(row.confidence)],
     [percent(row.p_oa)],
-    [row.note && element("span", `chip ${row.reason ? "refused" : "uncertain"}`, row.note), ...host.chips(row)],
+    [note, ...host.chips(row)],
   ];
   const made = element("tr", "", ...cells.map((cell) => element("td", "", ...cell)));
   return Object.assign(made, { ariaSelected: at === list.at, title: row.reason ?? "", onclick: () => select(at, true) });
 }
 
-function setPrinting(printing) {
-  list.printing = printing;
-  drawList();
-}
-
 $("previous").onclick = () => select(list.at - (list.at % PAGE) - PAGE);
 $("next").onclick = () => select(list.at - (list.at % PAGE) + PAGE);
-window.onbeforeprint = () => setPrinting(true);
-window.onafterprint = () => setPrinting(false);
-matchMedia("print").onchange = (event) => setPrinting(event.matches);

@@ -1,14 +1,24 @@
 // A knee's measurements, in the words that its row gives.
 import { $, element } from "elements.js";
+import { host } from "host.js";
+import { stressShapes } from "shapes.js";
 
 export function describeMeasurements(row) {
-  $("measurements").hidden = !row.measurements?.length;
-  $("measurements").replaceChildren(...(row.measurements ?? []).map(paragraphsOf));
+  const measurements = host.measurements(row);
+  $("measurements").hidden = !measurements.length;
+  $("measurements").replaceChildren(...measurements.map(lineOf));
 }
 
-function paragraphsOf({ title, version, readouts, remark }) {
+// Pointing at a line brings out its shapes. Its remark is folded to one line.
+function lineOf({ title, version, readouts, remark, shapes }, at) {
   const values = readouts.map(([label, text]) => element("span", "", label && `${label} `, element("b", "", text)));
-  const line = element("p", "readouts", element("span", "", title), ...values);
-  if (version) line.title = `Version ${version}`;
-  return element("div", "measurement", line, remark && element("p", "remark", remark));
+  const name = element("p", "", title);
+  if (version) name.title = `Version ${version}`;
+  const folded = remark && element("details", "remark", element("summary", "", remark));
+  const line = element("div", "measurement", name, element("p", "readouts", ...values), folded);
+  if (!shapes.length) return line;
+  line.tabIndex = 0;
+  for (const type of ["pointerenter", "focusin"]) line.addEventListener(type, () => stressShapes(at));
+  for (const type of ["pointerleave", "focusout"]) line.addEventListener(type, () => stressShapes());
+  return line;
 }

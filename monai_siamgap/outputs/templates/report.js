@@ -3,7 +3,15 @@ import { data } from "data.js";
 import { $, loadImage } from "elements.js";
 import { start } from "page.js";
 
+// The reverse of report.py's _packed.
+function unpacked([wording, texts, places]) {
+  const [title, version, remark, labels, kinds] = data.wordings[wording];
+  const shapes = kinds.map(([kind, part], at) => ({ kind, part, bounds: places[at][0], packed: places[at][1] }));
+  return { title, version, remark, shapes, readouts: labels.map((label, at) => [label, texts[at]]) };
+}
+
 start({
+  measurements: (row) => (row.measurements ?? []).map(unpacked),
   defaults: { map: "1" },
   hasFilm: (row) => Boolean(row.size),
   hasKnee: (row) => Boolean(row.size && !row.reason),

@@ -1,10 +1,11 @@
 // The shapes of a knee's measurements, drawn over its picture, and their switch.
-import { $, element } from "elements.js";
+import { $, all, element } from "elements.js";
+import { host } from "host.js";
 import { place, savePlace, showPlace } from "place.js";
 
 const JAW = 1.3; // half the length of a caliper's jaws, in percent of the picture
 
-const shapesOf = (row) => (row.measurements ?? []).flatMap((measurement) => measurement.shapes);
+const shapesOf = (row) => host.measurements(row).flatMap(({ shapes }, owner) => shapes.map((shape) => ({ ...shape, owner })));
 export const hasShapes = (row) => shapesOf(row).length > 0;
 
 // A layer for a picture that shows the given box of the film.
@@ -14,14 +15,26 @@ export function shapesOn(row, box) {
   for (const shape of shapesOf(row)) {
     const points = unpack(shape).map((point) => inPercent(point, box));
     const d = pathOf(shape.kind, points);
-    drawing.append(svgElement("path", { class: "halo", d }), svgElement("path", { class: shape.kind, d }));
-    if (shape.kind === "caliper" && shape.part) layer.append(labelAt(points[1], shape.part));
+    const paths = ["halo", shape.kind].map((name) => svgElement("path", { class: name, d }));
+    const labels = shape.kind === "caliper" && shape.part ? [labelAt(points[1], shape.part)] : [];
+    for (const it of [...paths, ...labels]) it.dataset.owner = shape.owner;
+    drawing.append(...paths);
+    layer.append(...labels);
   }
+  stressIn(layer);
   return layer;
 }
 
+// One measurement stands out, by default the first that has shapes. The others are faint and have no labels.
+function stressIn(layer, owner) {
+  const parts = layer.querySelectorAll("[data-owner]");
+  for (const it of parts) it.classList.toggle("faint", it.dataset.owner !== String(owner ?? parts[0].dataset.owner));
+}
+
+export const stressShapes = (owner) => all(".shapes").forEach((layer) => stressIn(layer, owner));
+
 // Each point on the film is two bytes, x and y: 0 at the bounds' left or top, and 255 at their right or bottom.
-function unpack({ bounds: [x0, y0, x1, y1], packed }) {
+export function unpack({ bounds: [x0, y0, x1, y1], packed }) {
   const shares = [...atob(packed)].map((byte) => byte.charCodeAt(0) / 255);
   const pointAt = (at) => [x0 + shares[2 * at] * (x1 - x0), y0 + shares[2 * at + 1] * (y1 - y0)];
   return Array.from({ length: shares.length / 2 }, (_, at) => pointAt(at));

@@ -34,6 +34,8 @@ function boxesOn(row, [width, height]) {
     const label = [it.side, host.boxLabel(it, row) ?? (it.grade == null ? it.label : `KL-${it.grade}`)].filter(Boolean).join(" ");
     const box = placed([it.x0 / width, it.y0 / height, it.x1 / width, it.y1 / height], label && element("b", "", label));
     box.classList.toggle("chosen", it === row);
+    box.classList.toggle("leftward", it.x0 + it.x1 < width); // two knees' labels grow away from each other
+    box.classList.toggle("topmost", it.y0 < 0.12 * height); // there is no room for a label above it
     return box;
   });
 }
