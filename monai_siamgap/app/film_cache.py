@@ -1,5 +1,6 @@
 """An item's pixels, from its own film and at that film's resolution."""
 
+import os
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +9,11 @@ import numpy as np
 from PIL import Image
 
 from monai_siamgap.app.items import ReviewItem
-from monai_siamgap.compute.parallel import cores
 from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.results import ResultsFolder
-from monai_siamgap.transforms.polarity import is_negative_film
 
 _KEPT_FILMS = 5
 _LONGEST_SIDE = {"knee": 4096, "film": 4096, "small": 300}
@@ -65,7 +64,7 @@ class FilmCache:
         name = film.key + film.digest
         with self._lock:
             if not (opened := self._kept.pop(name, None)):
-                radiograph = read_radiograph(self.path_of(film), cores())
+                radiograph = read_radiograph(self.path_of(film), os.cpu_count() or 1)
                 self.path_of(film)  # it may have changed while it was read
                 turns = (film.turns - radiograph.turns) % 4
                 opened = OpenFilm(radiograph.turned(turns), turns)
@@ -91,7 +90,7 @@ class FilmCache:
         if (shrink := _LONGEST_SIDE[kind] / max(height, width)) < 1:
             size = max(round(width * shrink), 1), max(round(height * shrink), 1)
             pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
-        if knee and is_negative_film(film.pixels, knee):
+        if is_negative(film, item):
             pixels = -pixels
         low, high = float(pixels.min()), float(pixels.max())
         greys = ((pixels - low) * (65535 / (high - low or 1))).round().astype("<u2")
@@ -105,3 +104,13 @@ class FilmCache:
             "filmSize": [whole.width, whole.height],
         }
         return Picture(greys, facts)
+
+
+def is_negative(film: Radiograph, item: ReviewItem) -> bool:
+    """Whether bone is dark, by a knee that the locator found. A drawn box may hold anything, so it cannot tell."""
+    knees = item.film.knees if item.drawn_on else [item.knee]
+    if not (box := next((it.box for it in knees if it.box), None)):
+        return False
+    from monai_siamgap.transforms.polarity import is_negative_film  # only now, since it takes seconds
+
+    return is_negative_film(film.pixels, box)

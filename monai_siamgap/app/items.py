@@ -1,15 +1,12 @@
-"""The knees of a results folder as things to read, and the random sample of them."""
+"""The knees of a results folder as things to read."""
 
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from monai_siamgap.labels.draws import can_be_shown, draw_sample
+from monai_siamgap.labels.draws import can_be_shown
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.knees import KneeRecord
-from monai_siamgap.results.folder import ResultsFolder
-from monai_siamgap.study.knee_visits import knee_visits
-from monai_siamgap.study.loading import assemble_results
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,11 @@ class ReviewItem:
         """Whether it is a knee, graded or refused, and not a file that could not be read."""
         return can_be_shown(self.knee)
 
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether it is in the usual queue."""
+        return self.is_knee and bool(self.knee.reason or self.knee.second_look)
+
 
 def items_of(films: Iterable[FilmRecord]) -> list[ReviewItem]:
     """Every row."""
@@ -49,17 +51,6 @@ def items_of(films: Iterable[FilmRecord]) -> list[ReviewItem]:
         for film in films
         for index, knee in enumerate(film.knees)
     ]
-
-
-def sampled_ids(results: ResultsFolder, size: int) -> list[str]:
-    """The ids of knees that are drawn at random from those at their first visit, in random order."""
-    study, knees = assemble_results(results), []
-    for visit in (it for it in knee_visits(study) if it.is_first):
-        shown = [it for it in visit.films if it.id and can_be_shown(it.record)]
-        if results.request.served:  # the service deletes old films, and nobody can read those
-            shown = [it for it in shown if it.blind or (results.path / it.film.record.file).is_file()]
-        knees += [[it.id for it in shown]] if shown else []
-    return draw_sample(results.path, [film.record for film in study.films], knees, size)
 
 
 def _hash(text: str) -> str:

@@ -19,6 +19,14 @@ class Verdict(BaseModel):
     side: Literal["", "R", "L"] = ""
 
 
+class Caliper(BaseModel):
+    action: Literal["", "moved", "rejected", "marker"]
+    measurement: str = ""
+    part: str = ""
+    ends: list[FiniteFloat] = []
+    mm: FiniteFloat = 0
+
+
 def reading_routes(current: Callable[[], ReviewSession]) -> APIRouter:
     """The pictures of the ``current`` session, and its actions, each of which answers with the rows that it changed."""
     router = APIRouter()
@@ -45,6 +53,18 @@ def reading_routes(current: Callable[[], ReviewSession]) -> APIRouter:
     @router.post("/knees/{name}/reading")
     def read(name: str, body: Verdict, session: ReviewSession = own) -> Response:
         return _answer(session.read(name, body.verdict, body.side))
+
+    @router.post("/knees/{name}/side/{side}")
+    def set_side(name: str, side: Literal["R", "L"], session: ReviewSession = own) -> Response:
+        return _answer(session.read(name, None, side))
+
+    @router.post("/knees/{name}/caliper")
+    def measure(name: str, body: Caliper, session: ReviewSession = own) -> Response:
+        return _answer(session.measure(name, **body.model_dump()))
+
+    @router.post("/knees/{name}/discard")
+    def discard(name: str, session: ReviewSession = own) -> Response:
+        return _answer(session.discard(name))
 
     @router.post("/knees/{name}/reveal")
     def reveal(name: str, session: ReviewSession = own) -> Response:

@@ -57,7 +57,9 @@ def read_draws(folder: Path, films: Sequence[FilmRecord], readings: Sequence[Rea
         raise UserError(f"{folder / SAMPLES} is not as siamgap review wrote it; restore it from a copy") from error
 
 
-def draw_sample(folder: Path, films: Sequence[FilmRecord], knees: Sequence[Sequence[str]], size: int) -> list[str]:
+def draw_sample(
+    folder: Path, films: Sequence[FilmRecord], knees: Sequence[Sequence[str]], size: int, seen: Collection[str] = ()
+) -> list[str]:
     """Draw about ``size`` knees in random order, and put that on record.
 
     Knees that no earlier sample was drawn from make a new draw. Each draw gives its share, rounded up.
@@ -66,10 +68,11 @@ def draw_sample(folder: Path, films: Sequence[FilmRecord], knees: Sequence[Seque
         folder, films: the results.
         knees: those to draw from, each as the ids of its films, with the film that counts first.
         size: how many.
+        seen: knees that the reader cannot read blind, which enter no new draw.
     """
     with FileLock(folder / ".samples.lock"):
         draws = read_draws(folder, films, read_readings(folder))
-        known = {knee for draw in draws for knee in draw.knees}
+        known = {knee for draw in draws for knee in draw.knees}.union(seen)
         if new := sorted({ids[0] for ids in knees if known.isdisjoint(ids)}):
             draws.append(Draw(new, 0))
         offered = {knee for ids in knees for knee in ids}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from monai_siamgap.anatomy.rims import Plateau
 from monai_siamgap.measurements.base import Measurement
 from monai_siamgap.radiographs.radiograph import Radiograph
 from monai_siamgap.radiographs.spacing import Spacing
-from monai_siamgap.records.measurements import Alike, Code, Column, MeasurementResult, Value
+from monai_siamgap.records.measurements import ADULT_PLATEAU_MM, Alike, Code, Column, MeasurementResult, Value
 
 Item = TypeVar("Item")
 
@@ -21,7 +21,6 @@ ONE_BEAM = Alike("rim_distance_pct", margin=1.25, cause="rim")
 """About 1 mm, which trials allow between a knee's films."""
 
 _ONE_SCALE = (Alike("spacing_source", cause="spacing"), Alike("plateau_mm", 0.1, cause="spacing"))  # or one was resized
-_PLATEAU_MM = (55, 112)  # a small knee, to a large and magnified one
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,14 @@ class Joint:
     @cached_property
     def spacing(self) -> Spacing | None:
         """The first that gives the plateau an adult's width."""
-        return next(
-            (it for it in self.spacings if _PLATEAU_MM[0] <= self.plateau * it.column_mm <= _PLATEAU_MM[1]), None
-        )
+        low, high = ADULT_PLATEAU_MM
+        return next((it for it in self.spacings if low <= self.plateau * it.column_mm <= high), None)
+
+    @property
+    def scales(self) -> dict[str, float]:
+        """See :class:`MeasurementResult`."""
+        scales = {"%": 100 / self.plateau} | ({"mm": self.spacing.column_mm} if self.spacing else {})
+        return {unit: round(it, 7) for unit, it in scales.items()}
 
     @cached_property
     def fixed_calipers(self) -> dict[str, Caliper]:
@@ -102,7 +106,7 @@ class JointMeasurement(Measurement):
 
     def __call__(self, knee: Finding, film: Radiograph) -> MeasurementResult:
         joint = knee.measurements["joint_space"].detail
-        return self.measure(joint, knee) if joint else MeasurementResult()
+        return replace(self.measure(joint, knee), rests_on="joint_space") if joint else MeasurementResult()
 
     @abstractmethod
     def measure(self, joint: Joint, knee: Finding) -> MeasurementResult:

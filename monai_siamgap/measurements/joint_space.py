@@ -113,4 +113,4 @@ def widths_of(margins: Margins, plateaus: Sequence[Plateau], knee: Finding, film
     remarks = [REMARKS["no_floor"].format(part) for part in COMPARTMENTS if part not in calipers]
     remarks.append(REMARKS[joint.spacing.source if joint.spacing else "no_spacing"])
     lines = (Shape.through(knee.on_film([it.femur, it.tibia]), "caliper", part) for part, it in calipers.items())
-    return MeasurementResult(values, (outline, *lines), " ".join(remarks), margins.mask(), joint)
+    return MeasurementResult(values, (outline, *lines), " ".join(remarks), margins.mask(), joint, scales=joint.scales)

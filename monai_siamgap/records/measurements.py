@@ -17,6 +17,12 @@ ShapeKind = Literal["outline", "line", "caliper"]
 SCHEME = "99SIAMGAP"
 """The package's private coding scheme."""
 
+SPACING_SOURCE, PLATEAU_MM = "spacing_source", "plateau_mm"
+"""The columns that say what gave a knee's millimetres, and how many of them are 100 %."""
+
+ADULT_PLATEAU_MM = (55, 112)
+"""From a small knee to a large and magnified one."""
+
 
 class Code(NamedTuple):
     """A DICOM code."""
@@ -157,6 +163,8 @@ class MeasurementResult:
         mask: a boolean ``[299, 299]`` array over the knee's crop. It is not stored.
         detail: anything for the measurements that build on this one. It is not stored either.
         version: of the measurement that made it, which the pipeline fills in.
+        scales: by unit, the length of one of the film's columns. They give a value to a caliper that a reader moves.
+        rests_on: the measurement whose outline it was made on. It loses a part that a reader rejects there.
     """
 
     values: Mapping[str, Value] = field(default_factory=dict)
@@ -165,3 +173,5 @@ class MeasurementResult:
     mask: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
     detail: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
     version: str = ""
+    scales: Mapping[str, float] = field(default_factory=dict)
+    rests_on: str = ""

@@ -28,7 +28,7 @@ STUDY_COLUMNS = (
 
 LAST_COLUMN, LAST_STUDY_COLUMNS = (
     "side_conflict",
-    ("side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed"),
+    ("side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed", "width_source"),
 )
 """Those after the measurements' own, in each table."""
 

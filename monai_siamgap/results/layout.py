@@ -6,7 +6,7 @@ from pathlib import Path
 
 JOURNAL, TABLE, REPORT, NOT_IMAGES = "siamgap-journal.jsonl", "predictions.csv", "report.html", "not_images.csv"
 DEPLOY_RESULTS, FEATURES, READINGS = "results.json", "features.npy", "readings.csv"
-SAMPLES = "samples.json"
+SAMPLES, SHOWN, CALIPERS = "samples.json", "shown.csv", "calipers.csv"
 FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
 PICTURES, DICOM, FEATURE_PARTS = "report_files", "dicom", ".features"
 
@@ -19,7 +19,7 @@ _ATTACHMENTS = {
 
 def results_folder_of(file: Path) -> Path | None:
     """The results folder that a file is a part of; None for any other file, even if it lies in such a folder."""
-    if file.name in (JOURNAL, TABLE, REPORT, NOT_IMAGES, DEPLOY_RESULTS, FEATURES, READINGS, SAMPLES):
+    if file.name in (JOURNAL, TABLE, REPORT, NOT_IMAGES, DEPLOY_RESULTS, FEATURES, READINGS, SAMPLES, SHOWN, CALIPERS):
         folder = file.parent
     elif (pattern := _ATTACHMENTS.get(file.parent.name)) and pattern.fullmatch(file.name):
         folder = file.parent.parent

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from monai_siamgap.grades import KL_GRADES
+from monai_siamgap.labels.calipers import MARKER, MOVED, REJECTED
 from monai_siamgap.labels.draws import can_be_shown
 from monai_siamgap.labels.readers import is_adjudicator
 from monai_siamgap.records.knees import SideSource
@@ -69,6 +70,10 @@ def counts_of(study: Study, visits: Sequence[KneeVisit], sample: RandomSample, n
         "sampled": sum(it.is_knee for it in sample.knees),
         "by_median": sum(map(_is_by_median, knees)),
         "adjudicated": sum(any(map(is_adjudicator, it.verdicts)) for it in knees),
+        "calipers": {
+            action: sum(not it.is_rejected and any(line.action == action for line in it.knee.calipers) for it in knees)
+            for action in (MOVED, REJECTED, MARKER)
+        },
         "labels": sum(bool(row.verdicts) for row in study.table.rows),
         "unmatched_labels": len(study.unmatched),
         "lost_readings": study.lost_readings,

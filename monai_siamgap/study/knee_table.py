@@ -105,7 +105,7 @@ def _cells(it: KneeVisit, change: GradeChange, is_sampled: bool, years: float | 
         *(it.label, len({film, *(each.film for each in it.retakes)}), str(knee.record.reason_code or "")),
         *(film.patient_source, str(knee.record.side_source), film.record.file),
         *map(_flag, (knee.record.side_conflict, it.is_knee, it.is_knee and it.is_first)),
-        *(years and round(years, 3), _flag(change.progressed)),
+        *(years and round(years, 3), _flag(change.progressed), it.width_source),
     )
 
 

@@ -7,12 +7,14 @@ from itertools import groupby
 from pathlib import Path
 
 from monai_siamgap.errors import ReasonCode
+from monai_siamgap.labels.calipers import MARKER
 from monai_siamgap.labels.readers import Verdicts, verdict_that_counts
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.study.knees import OWN_PATIENT, StudyKnee
 from monai_siamgap.study.loading import Study
 from monai_siamgap.study.timeline import Place, order_visits
 from monai_siamgap.study.verdicts import readable
+from monai_siamgap.study.widths import calipers_of
 
 _NOT_FOUND = {ReasonCode.NO_KNEE, ReasonCode.SECOND_KNEE}
 _NO_ANSWER = KneeRecord()
@@ -90,6 +92,13 @@ class KneeVisit:
     def grade_source(self) -> str:
         """``reader``, ``model`` or empty."""
         return "" if self.grade is None else "reader" if self.verdict else "model"
+
+    @property
+    def width_source(self) -> str:
+        """``reader`` if one has moved or rejected any of its calipers, else ``model``; empty if it has none."""
+        if not self.is_rejected and any(it.action != MARKER for it in self.knee.calipers):
+            return "reader"
+        return "model" if calipers_of(self.answer) else ""
 
     @property
     def status(self) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from monai_siamgap.errors import ReasonCode
+from monai_siamgap.labels.calipers import ReaderCaliper
 from monai_siamgap.labels.draws import knee_id
 from monai_siamgap.labels.readers import Verdicts
 from monai_siamgap.labels.tables import LabelRow
@@ -78,6 +79,7 @@ class StudyKnee:
         blind: those of them that were given blind, in a random sample.
         labels: what the label table says.
         split: the training split that the table names.
+        calipers: the readers' calipers and markers that its measurements have taken in.
     """
 
     film: StudyFilm
@@ -90,6 +92,7 @@ class StudyKnee:
     blind: Verdicts = field(default_factory=dict)
     labels: Verdicts = field(default_factory=dict)
     split: str = ""
+    calipers: tuple[ReaderCaliper, ...] = ()
 
     def with_side(self, side: str, source: SideSource) -> Self:
         """The same knee, once something knows its side better."""

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monai_siamgap.errors import UserError
+from monai_siamgap.labels.calipers import ReaderCaliper, read_calipers
 from monai_siamgap.labels.draws import Draw, read_draws
 from monai_siamgap.labels.layouts import find_knees
 from monai_siamgap.labels.readers import reader_key
 from monai_siamgap.labels.readings import ReaderGrade, read_readings
 from monai_siamgap.labels.tables import TABLE_READER, LabelRow, LabelTable, read_labels
 from monai_siamgap.records.knees import SideSource
+from monai_siamgap.records.measurements import MeasurementInfo
 from monai_siamgap.records.names import side_in_text, stem
 from monai_siamgap.results import ResultsFolder
 from monai_siamgap.study.knees import StudyFilm, StudyKnee
@@ -22,6 +24,7 @@ from monai_siamgap.study.sides import settle_sides
 from monai_siamgap.study.stored_films import stored_films
 from monai_siamgap.study.timeline import name_visits
 from monai_siamgap.study.verdicts import fits, results_of_readings, with_readings
+from monai_siamgap.study.widths import with_calipers
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +72,7 @@ def assemble_results(
 ) -> Study:
     """The study of a results folder, with its readings and those of an ``other`` folder of the same films."""
     table, readings = table or LabelTable(), read_readings(results.path)
-    films = stored_films(results, table.rows)
+    films, calipers = stored_films(results, table.rows), read_calipers(results.path)
     draws = read_draws(results.path, [film.record for film in films], readings)
     if other:
         records, theirs = other.films(), read_readings(other.path)
@@ -83,7 +86,9 @@ def assemble_results(
         ]
         readings = list(dict.fromkeys(replace(it, film=renamed.get(it.film, it.film)) for it in readings))
         draws = [draw.renamed(renamed) for draw in draws]
-    return replace(assemble(films, table, readings, results.request.model.grades), draws=draws)
+        calipers = [replace(it, film=renamed.get(it.film, it.film)) for it in (*read_calipers(other.path), *calipers)]
+    study = assemble(films, table, readings, results.request.model.grades)
+    return replace(study, knees=_with_widths(study.knees, calipers, results.request.measurements), draws=draws)
 
 
 def open_study(
@@ -121,6 +126,23 @@ def open_study(
     if study.lost_readings:
         logger.warning("%d readings are of films that are no longer among the results.", study.lost_readings)
     return study
+
+
+def _with_widths(
+    knees: list[StudyKnee], calipers: Sequence[ReaderCaliper], infos: Sequence[MeasurementInfo]
+) -> list[StudyKnee]:
+    """Of a reader's two lines on one caliper, the later in the list counts."""
+    by_film = defaultdict(list)
+    for line in {it.key: it for it in calipers}.values():
+        by_film[line.film].append(line)
+
+    def corrected(knee: StudyKnee) -> StudyKnee:
+        if knee.index is None or not (lines := by_film.get(knee.film.record.read_as)):
+            return knee
+        record, used = with_calipers(knee.record, knee.index, infos, lines)
+        return replace(knee, record=record, calipers=tuple(used))
+
+    return list(map(corrected, knees))
 
 
 def _tell_of_table(study: Study, none_fits: str) -> None:

@@ -40,7 +40,7 @@ def with_readings(knees: Sequence[StudyKnee], readings: list[ReaderGrade], grade
 
 
 def _read(knee: StudyKnee, reading: ReaderGrade) -> StudyKnee:
-    said = {reading.reader: reading.verdict}
+    said = {reading.reader: reading.verdict} if reading.verdict else {}  # it may only set the side
     is_random = reading.sampled == "1" and not reading.box  # a box is graded beside the model's answer
     return replace(
         knee,

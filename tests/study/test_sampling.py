@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monai_siamgap import UserError
-from monai_siamgap.app.items import sampled_ids
+from monai_siamgap.app.queues import sampled_knees
 from monai_siamgap.labels.draws import knee_id, read_draws
 from monai_siamgap.labels.readings import ReaderGrade, add_reading
 from monai_siamgap.records.films import FilmRecord
@@ -75,7 +75,7 @@ def read(made, drawn):
 
 
 def draw(made, size):
-    return sampled_ids(ResultsFolder(made.results), size)
+    return list(sampled_knees(ResultsFolder(made.results), size).knees)
 
 
 def estimated(made, labels=None, random_labels=False):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from monai_siamgap.app.items import sampled_ids
+from monai_siamgap.app.queues import sampled_knees
 from monai_siamgap.files import write_csv
 from monai_siamgap.labels.draws import knee_id
 from monai_siamgap.labels.readings import COLUMNS, ReaderGrade
@@ -94,7 +94,7 @@ class Simulated:
 
     def read_sample(self):
         """Both readers read what ``review --sample`` offers."""
-        drawn = sampled_ids(ResultsFolder(self.made.results), SAMPLE)
+        drawn = list(sampled_knees(ResultsFolder(self.made.results), SAMPLE).knees)
         assert SAMPLE <= len(drawn) <= SAMPLE + 1
         assert self.first_visits.keys() >= set(drawn)
         self.read |= set(drawn)
