@@ -21,9 +21,10 @@ from monai_siamgap.commands import (
     review,
     serve,
 )
+from monai_siamgap.commands import open as open_page
 from monai_siamgap.errors import UserError
 
-_COMMANDS = (predict, merge, cohort, calibrate, prepare, bundle, compare, review, serve, demo)
+_COMMANDS = (open_page, predict, merge, cohort, calibrate, prepare, bundle, compare, review, serve, demo)
 
 
 def _parser() -> argparse.ArgumentParser:

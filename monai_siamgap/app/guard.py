@@ -15,6 +15,12 @@ _POLICIES = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",  # no film stays in the browser's cache
 }
+EMBEDDED = {
+    "Content-Security-Policy": "frame-ancestors 'self'; default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+    "X-Frame-Options": "SAMEORIGIN",
+}
+"""The headers of a document that the server's own page shows in a frame. It runs no script."""
+_BODIES = ("application/json", "application/octet-stream")  # which no form can send
 
 
 class OwnPageOnly:
@@ -26,7 +32,9 @@ class OwnPageOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_policies(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_POLICIES)
+                headers = MutableHeaders(scope=message)
+                for name, policy in _POLICIES.items():
+                    headers.setdefault(name, policy)
             await send(message)
 
         is_allowed = scope["type"] == "lifespan" or (scope["type"] == "http" and _is_own(scope))
@@ -41,4 +49,4 @@ def _is_own(scope: Scope) -> bool:
     is_own = is_same_origin(headers)
     if scope["method"] == "GET":  # a link may open the page in a window of its own, which its source cannot read
         return is_own or (scope["path"] == "/" and headers.get("sec-fetch-dest") == "document")
-    return is_own and headers.get("content-type", "").partition(";")[0] == "application/json"
+    return is_own and headers.get("content-type", "").partition(";")[0] in _BODIES

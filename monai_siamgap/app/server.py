@@ -1,50 +1,70 @@
-"""The session over HTTP, on 127.0.0.1. A request names a knee by its id, and never a path."""
+"""The app of ``siamgap open`` and ``siamgap review``, on 127.0.0.1."""
 
+import asyncio
 import getpass
 import logging
-import os
 import socket
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
+from monai_siamgap.app.folders import Folders, choose_folders, require_writable
 from monai_siamgap.app.guard import OwnPageOnly
 from monai_siamgap.app.routes import reading_routes
 from monai_siamgap.app.session import ReviewSession
+from monai_siamgap.app.steps import step_routes
+from monai_siamgap.app.workspace import Workspace
 from monai_siamgap.errors import UserError
 from monai_siamgap.loopback import open_port
-from monai_siamgap.results.layout import READINGS
 
 logger = logging.getLogger(__name__)
 USUAL_PORT = 8765
 
 
-def review(
-    results: Path,
+def serve_app(
+    folder: Path | None = None,
+    output: Path | None = None,
+    *,
     reader: str | None = None,
-    sample: int | None = None,
     port: int | None = None,
     bundle: Path | None = None,
+    reading: Mapping[str, Any] | None = None,
+    browser: bool = False,
+    import_monai: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serve a results folder until Ctrl-C. The arguments are those of ``siamgap review``."""
+    """Serve the page until Ctrl-C.
+
+    Args:
+        folder, output, reader, port, bundle: as for ``siamgap open``.
+        reading: for ``siamgap review``, the options of the :class:`ReviewSession` to start at.
+        browser: whether to open the page in one.
+        import_monai: runs in a thread before the model is loaded, while requests that could import anything wait.
+    """
     reader = (_user_name() if reader is None else reader).strip()
     if not (reader and reader.isprintable()):
         raise UserError("give the reader's name with --reader, on one line")
-    if sample is not None and sample < 1:
-        raise UserError(f"--sample is a number of knees, such as 100, not {sample}")
-    if results.expanduser().is_dir() and not os.access(results.expanduser(), os.W_OK):
-        raise UserError(f"readings cannot be written to {results}; ask for permission, or review a copy of the folder")
-    session = ReviewSession(results.expanduser(), reader, sample, bundle)
-    if session.missing:
-        logger.warning("Films that are gone or changed, and can be neither read nor sampled: %d", session.missing)
-    if sample and len(session) < sample:
-        logger.info("There are only %d knees, so the sample is all of them.", len(session))
+    folders = Folders(folder.expanduser()) if folder and reading is not None else choose_folders(folder, output)
+    require_writable(folders.results)
     with listen(port) as listener:
-        logger.info("Open http://127.0.0.1:%d to read as %s.", listener.getsockname()[1], reader)
-        logger.info("Each reading goes into %s at once. Stop with Ctrl-C.", results / READINGS)
-        server_of(session).run([listener])
+        if reading is None:
+            workspace = Workspace(folders, reader, bundle)
+        else:
+            workspace = _at_reading(folders.results, reader, bundle, reading)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        logger.info("Open %s to work as %s.", url, reader)
+        logger.info("Everything goes into %s at once. Stop with Ctrl-C.", folders.results)
+        for note in workspace.state()["notes"]:
+            logger.warning("%s", note)
+        if browser:  # some browsers return only when they are closed
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        server_of(workspace, import_monai).run([listener])
 
 
 def listen(port: int | None) -> socket.socket:
@@ -57,23 +77,39 @@ def listen(port: int | None) -> socket.socket:
         raise UserError(f"port {port} is in use or not allowed; choose another with --port") from error
 
 
-def server_of(session: ReviewSession) -> uvicorn.Server:
+def server_of(served: Workspace | ReviewSession, import_monai: Callable[[], None] = lambda: None) -> uvicorn.Server:
     """A server that logs no requests."""
-    config = uvicorn.Config(app_of(session), log_level="warning", access_log=False, timeout_graceful_shutdown=2)
-    return uvicorn.Server(config)
+    workspace = served if isinstance(served, Workspace) else Workspace.around(served)
+    app = _app_of(workspace, import_monai)
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2))
 
 
-def app_of(session: ReviewSession) -> FastAPI:
-    """The page, its pictures, and the actions, each of which answers with the rows that it changed."""
-    app = FastAPI(openapi_url=None, exception_handlers={UserError: _refuse, OSError: _refuse})
+def _app_of(workspace: Workspace, import_monai: Callable[[], None]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        workspace.grading.begin(import_monai)  # only now, when the server has imported all that it needs
+        yield
+
+    async def imports_done() -> None:
+        while workspace.grading.is_importing:
+            await asyncio.sleep(0.05)
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan, exception_handlers={UserError: _refuse, OSError: _refuse})
     app.add_middleware(OwnPageOnly)
 
     @app.get("/")
     def page() -> Response:
-        return HTMLResponse(session.page())
+        return HTMLResponse(workspace.page())
 
-    app.include_router(reading_routes(lambda: session))
+    app.include_router(reading_routes(workspace.session), dependencies=[Depends(imports_done)])
+    app.include_router(step_routes(workspace, Depends(imports_done)))
     return app
+
+
+def _at_reading(results: Path, reader: str, bundle: Path | None, options: Mapping[str, Any]) -> Workspace:
+    if (sample := options.get("sample")) is not None and sample < 1:
+        raise UserError(f"--sample is a number of knees, such as 100, not {sample}")
+    return Workspace.around(ReviewSession(results, reader, bundle=bundle, **options), bundle)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

@@ -126,6 +126,16 @@ def read_labels(
     return replace(table, rows=rows)
 
 
+def likely_headers(path: Path) -> list[str]:
+    """For a user to choose from: the first line with the most known headers, and then with the most cells.
+
+    Raises:
+        UserError: if the file cannot be read.
+    """
+    tops = ([it.strip() for it in cells if it.strip()] for lines in _load(path) for cells in lines[:_HEADER_WITHIN])
+    return max(tops, key=lambda cells: (len(cells) > 1, len(find_roles(cells, {}, True)), len(cells)), default=[])
+
+
 def _read(path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_grades: bool) -> LabelTable:
     def faults(cells: list[str]) -> list[str]:
         """What keeps a line from being the header."""
@@ -138,13 +148,7 @@ def _read(path: Path, keys: Sequence[str], named: Named, of_films: bool, needs_g
             roles.keys().isdisjoint(GRADE_ROLES) and (needs_grades or not may_go_without)
         )
 
-    try:
-        sheets = _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from error
-    except (OSError, BadZipFile, csv.Error) as error:
-        raise UserError(f"{path} cannot be read as a table: {error}") from error
-    tables = []
+    sheets, tables = _load(path), []
     for lines in sheets:
         start = next((number for number, cells in enumerate(lines[:_HEADER_WITHIN]) if not faults(cells)), None)
         if start is not None and (table := _table(path, lines, start, named, of_films)).rows:
@@ -174,6 +178,15 @@ def _without_header(path: Path, nearest: list[str], missing: list[str], of_films
         else "give each knee a row of its own, under headers such as file, patient, side and grade"
     )
     return f"{path} lacks {' and '.join(missing)}{seen}; {advice}"
+
+
+def _load(path: Path) -> list[Lines]:
+    try:
+        return _sheets(path) if path.suffix.lower() == ".xlsx" else _separations(path)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx") from error
+    except (OSError, BadZipFile, KeyError, csv.Error) as error:  # the key is a part that a workbook would have
+        raise UserError(f"{path} cannot be read as a table: {error}") from error
 
 
 def _sheets(path: Path) -> list[list[list[str]]]:

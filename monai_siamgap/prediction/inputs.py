@@ -8,6 +8,7 @@ from pathlib import Path
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import walk
 from monai_siamgap.prediction.not_images import not_images
+from monai_siamgap.results.folder import STUDY
 from monai_siamgap.results.layout import results_folder_of
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def warn_of_films_in(output: Path, files: Iterable[str]) -> None:
 
 
 def _below(root: Path) -> Iterator[str]:
-    for path in walk(root):
+    for path in walk(root, skip=lambda folder: folder.name == STUDY):
         results = results_folder_of(path)
         if results is None or not results.is_relative_to(root):  # results that are asked for by name get their rows
             yield str(path)

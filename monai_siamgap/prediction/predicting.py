@@ -27,6 +27,7 @@ from monai_siamgap.results.identity import content_of, key_of
 
 logger = logging.getLogger(__name__)
 Outcomes = list[FilmRecord | Exception]
+Progress = Callable[[int, int], object]
 
 
 def predict(
@@ -38,6 +39,7 @@ def predict(
     dicom: bool = False,
     features: bool = False,
     shard: tuple[int, int] = (1, 1),
+    progress: Progress = lambda done, total: None,
 ) -> Summary:
     """Grade every knee in some files and folders. Called again, it grades those that are new, changed or renamed.
 
@@ -51,6 +53,7 @@ def predict(
         dicom: write a Structured Report and a Secondary Capture for each DICOM film that has a graded knee.
         features: write ``features.npy``, with what the network's head reads of each graded knee.
         shard: ``(K, N)`` takes every Nth file from the Kth on; :func:`merge` joins the N results.
+        progress: is told how many files are done, and of how many, before the first file and after each.
 
     Raises:
         UserError: if nothing can be graded at all. A bad file only gets a row that says so.
@@ -78,7 +81,7 @@ def predict(
         mine = list(files.items())[shard[0] - 1 :: shard[1]]
         images = {key: file for key, file in mine if file not in passed_over}
         waiting = [file for key, file in images.items() if key not in done]
-        _grade_all(partial(_grade, grader, results, earlier), results, waiting, len(images))
+        _grade_all(partial(_grade, grader, results, earlier), results, waiting, len(images), progress)
         return finish(results, list(files), [file for _, file in mine if file in passed_over])
 
 
@@ -113,17 +116,21 @@ def merge(shards: Sequence[File], output: File) -> Summary:
         return finish(results, parts.cohort, parts.not_images)
 
 
-def _grade_all(grade: Callable[[list[File]], Outcomes], results: ResultsFolder, waiting: list[str], total: int) -> None:
+def _grade_all(
+    grade: Callable[[list[File]], Outcomes], results: ResultsFolder, waiting: list[str], total: int, progress: Progress
+) -> None:
     """A file that meets a fault gets no row, so the next run tries it again. The other files go on."""
     faults: list[Exception] = []
+    progress(done := total - len(waiting), total)
     # No worker may write once the folder is unlocked.
     with closing(in_order(grade, in_batches(waiting))) as batches:
         outcomes = chain.from_iterable(batches)
-        for outcome in tqdm(outcomes, "Grading", total, initial=total - len(waiting), unit="file", disable=None):
+        for outcome in tqdm(outcomes, "Grading", total, initial=done, unit="file", disable=None):
             if isinstance(outcome, FilmRecord):
                 results.add(outcome)
             else:
                 faults = faults or [outcome]  # each would hold its film's pixels
+            progress(done := done + 1, total)
     if faults:
         logger.error("These results are unfinished. Mend the fault, and the same command tries those files again.")
         raise faults[0]

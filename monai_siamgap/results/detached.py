@@ -1,9 +1,22 @@
 """MetaImage and NRRD headers whose pixels are in other files."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
+from monai_siamgap.errors import UserError
+from monai_siamgap.radiographs.slices import ITK_SUFFIXES
+
 DATA_LINE = re.compile(rb"(?im)^(?:ElementDataFile[ \t]*=|data ?file:)[ \t]*(.*?)[ \t\r]*$")
+_ANY_MENTION = re.compile(rb"(?:element)?data ?file(?: = LOCAL\r?\n)?", re.I)
+
+
+def require_own_pixels(name: str, content: Callable[[], bytes]) -> None:
+    """Refuse an upload that, under this name, would have its reader open another file on this machine."""
+    if name.lower().endswith(ITK_SUFFIXES):
+        own_pixels = [b"ElementDataFile = LOCAL"] if name.lower().endswith((".mha", ".mhd")) else []
+        if [it.rstrip() for it in _ANY_MENTION.findall(content())] != own_pixels:
+            raise UserError("the file is no header with its own pixels; save the image as one .mha or .nrrd file")
 
 
 def data_files(header: Path) -> list[Path]:

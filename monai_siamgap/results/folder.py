@@ -15,17 +15,20 @@ from pathlib import Path
 from typing import Self
 
 from monai_siamgap.errors import UserError
-from monai_siamgap.files import atomic, from_cell, lock, require_empty, write_csv, write_json
+from monai_siamgap.files import atomic, children, from_cell, lock, require_empty, write_csv, write_json
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.records.rows import table_columns
 from monai_siamgap.release import FORMAT
 from monai_siamgap.results import migration
 from monai_siamgap.results.changes import is_unchanged, still_valid
-from monai_siamgap.results.identity import places_of
+from monai_siamgap.results.identity import key_of, places_of
 from monai_siamgap.results.journal import film_line, read_films, read_request, request_line
 from monai_siamgap.results.layout import FEATURES, FINISHED, JOURNAL, NOT_IMAGES, REPORT, TABLE, attachments
 from monai_siamgap.results.request import Request
 from monai_siamgap.results.table import missing_lines, table_lines
+
+DROPPED, STUDY = "films", "siamgap-study"
+"""The folders of ``siamgap open``: dropped films; and the label table, the user's choices, summaries and bundles."""
 
 
 class ResultsFolder:
@@ -51,6 +54,13 @@ class ResultsFolder:
         return (path / JOURNAL).is_file()
 
     @classmethod
+    def require_room(cls, path: Path, inputs: Collection[str]) -> None:
+        """Refuse to start results among other files. Their study may be there, and their films if they are an input."""
+        own = {STUDY, DROPPED} if key_of(path / DROPPED) in inputs else {STUDY}
+        if not (cls.is_at(path) or (path.is_dir() and own.issuperset(it.name for it in children(path)))):
+            require_empty(path)
+
+    @classmethod
     @contextmanager
     def writing(cls, path: Path, request: Request) -> Iterator[Self]:
         """Lock a folder, and bring it to the present format. Only within this block may it be changed.
@@ -62,8 +72,7 @@ class ResultsFolder:
         Raises:
             UserError: if writing would overwrite or mix with other results.
         """
-        if not cls.is_at(path):
-            require_empty(path)
+        cls.require_room(path, request.inputs)
         with lock(path):
             if not cls.is_at(path):
                 with atomic(path / JOURNAL) as partial:

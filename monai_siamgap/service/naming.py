@@ -1,19 +1,16 @@
 """Where a film is kept. Its content decides that, and no text of a sender's is ever part of a path."""
 
 import hashlib
-import re
 from pathlib import Path, PureWindowsPath
 
-from monai_siamgap.errors import UserError
 from monai_siamgap.radiographs.reading import IMAGE_SUFFIXES
-from monai_siamgap.radiographs.slices import ITK_SUFFIXES
 from monai_siamgap.records.names import OTHER_KNEE, side_in_text, stem
+from monai_siamgap.results.detached import require_own_pixels
 
 FILMS = "films"
 # Paths are searched for sides, dates and patients' ids, and these letters can spell none.
 _DIGITS, _LETTERS = "0123456789abcdef", "bcdfghjkmnpqstvz"
 _KEY_LENGTH = 16
-_DATA_FILE = re.compile(rb"(?:element)?data ?file(?: = LOCAL\r?\n)?", re.I)
 
 
 def film_name(content: bytes, ending: str) -> str:
@@ -51,10 +48,7 @@ def upload_ending(file_name: str, content: bytes) -> str:
     """
     path = Path(PureWindowsPath(file_name).name)
     suffix = next((it for it in IMAGE_SUFFIXES if path.name.lower().endswith(it)), "")
-    if suffix in ITK_SUFFIXES:
-        own_pixels = [b"ElementDataFile = LOCAL"] if suffix in (".mha", ".mhd") else []
-        if [it.rstrip() for it in _DATA_FILE.findall(content)] != own_pixels:
-            raise UserError("the file is no header with its own pixels; save the image as one .mha or .nrrd file")
+    require_own_pixels(suffix, lambda: content)
     if OTHER_KNEE.search(stem(path)):
         return f"-comparison{suffix}"
     return {"R": "-right", "L": "-left", "": ""}[side_in_text(stem(path))] + suffix
