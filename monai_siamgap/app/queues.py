@@ -100,7 +100,7 @@ def visits_together(
     if not unread:
         raise UserError(f"No knee is left for you to read in pairs. {note}")
     knees = {
-        ids[it]: {"file": f"Knee {number}, film {letter}", "side": it.knee.side, "group": number, "letter": letter}
+        ids[it]: {"file": f"Knee {number}, film {letter}", "side": it.knee.side, "is_crop": True, "group": number, "letter": letter}
         for number, course in enumerate(sorted(unread, key=lambda course: _lot(ids[course[0]])), 1)
         for at, it in enumerate(course)
         for letter in [ascii_uppercase[at % 26] * (at // 26 + 1)]

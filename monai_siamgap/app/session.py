@@ -1,7 +1,6 @@
 """What a reader may see and do, apart from how it reaches the browser."""
 
 import hashlib
-import shlex
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -95,6 +94,7 @@ class ReviewSession:
         self._told: dict[str, PageRow] = {}
         self._revealed: set[str] = set()
         self._history: list[_Step] = []
+        self._is_rewritten = False
         self._catch_up()
         self.missing = sum(not it.digest and any(row.is_knee for row in items_of([it])) for it in self._journal.films)
         self.notes = list(self._queue.notes if self._queue else ())
@@ -135,8 +135,6 @@ class ReviewSession:
                 "mode": self.mode,
                 "sample": self.mode != "queue",
                 "reader": self.reader,
-                "notes": self.notes,
-                "results": shlex.quote(str(self.folder)),
             }
 
     def page_values(self) -> dict[str, Any]:
@@ -147,7 +145,9 @@ class ReviewSession:
     def new_rows(self, known: int) -> list[PageRow]:
         """The rows after the first ``known``, drawn boxes apart; or all, if the journal has been written anew."""
         with self._lock:
-            return self._rows(self._listed[known if self._catch_up() else 0 :])
+            self._catch_up()
+            known, self._is_rewritten = 0 if self._is_rewritten else known, False
+            return self._rows(self._listed[known:])
 
     def mark_all_shown(self) -> None:
         """Before the reader gets a table or a report of all knees."""
@@ -342,12 +342,12 @@ class ReviewSession:
         same = (it for it in self._items.values() if it.film.read_as == item.film.read_as and it.id != item.id)
         return self._rows([self._items.get(item.id, item), *same])
 
-    def _catch_up(self) -> bool:
-        """Follow the journal, and readings that were made elsewhere. Say whether the rows so far still stand."""
+    def _catch_up(self) -> None:
+        """Follow the journal, and readings that were made elsewhere."""
         self._log.catch_up()
         had, kept = len(self._journal.films), self._journal.catch_up()
         if kept == had == len(self._journal.films):
-            return True
+            return
         if self._queue:
             queued = list(self._queued_items(self._queue))
             self._listed, self._told = [it for it, _ in queued], {it.id: told for it, told in queued}
@@ -356,7 +356,7 @@ class ReviewSession:
             self._told = {it.id: {"file": f"Knee {at}"} for at, it in enumerate(self._listed, 1) if self.hidden}
         listed_items = {it.id: it for it in self._listed}
         self._items = listed_items | {name: it for name, it in self._items.items() if it.drawn_on in listed_items}
-        return kept == had
+        self._is_rewritten |= kept < had
 
     def _queued_items(self, queue: Queue) -> Iterator[tuple[ReviewItem, PageRow]]:
         by_id = {knee_id(it.film.read_as, it.name): it for it in items_of(self._journal.films)}

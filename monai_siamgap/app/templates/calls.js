@@ -1,5 +1,5 @@
 // Asking the server, and telling the reader what came of it.
-import { data, indexRow } from "data.js";
+import { addRows, data, indexRow } from "data.js";
 import { $ } from "elements.js";
 
 let busy = false;
@@ -7,7 +7,7 @@ let busy = false;
 export async function call(path, body) {
   const headers = { "Content-Type": "application/json", "X-Session": data.session };
   const answer = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Error("The server does not answer. Start siamgap review again, and repeat this.");
+    throw new Error("The server does not answer. Start siamgap again, and repeat this.");
   });
   if (answer.ok) return answer;
   const { error } = await answer.json().catch(() => ({}));
@@ -15,17 +15,19 @@ export async function call(path, body) {
 }
 
 export function say(text, failed = false) {
-  Object.assign($("status"), { textContent: text, className: failed ? "failed" : "" });
+  Object.assign($("status"), { textContent: text, className: failed ? "failed" : "soft" });
 }
 
 // One action at a time. The page changes only once the server has answered, and gives then() the row concerned.
 export async function act(path, body, then) {
-  if (busy) return say("That key was ignored, since the last one is still being saved.", true);
+  if (busy) return say("That was ignored, since the last step is still being saved.", true);
   busy = true;
   try {
     const rows = await (await call(path, body)).json();
+    rows.forEach(takeRow);
     say("");
-    then(rows.map(takeRow)[0]);
+    const { id, drawn_on, removed, undone } = rows[0];
+    then(data.rows.find((it) => it.id === (removed ? drawn_on : id)), undone);
   } catch (error) {
     say(`Not done. ${error.message}`, true);
   } finally {
@@ -34,9 +36,17 @@ export async function act(path, body, then) {
 }
 
 function takeRow(fresh) {
-  const row = data.rows.find((it) => it.id === fresh.id);
-  if (row) Object.assign(row, { blind: false, side_source: "", chosenSide: "" }, fresh);
-  else data.rows.splice(data.rows.findIndex((it) => it.id === fresh.drawn_on) + 1, 0, fresh);
-  indexRow(row ?? fresh);
-  return row ?? fresh;
+  const placeOf = (id) => data.rows.findIndex((it) => it.id === id);
+  const at = placeOf(fresh.id);
+  if (fresh.removed) data.rows.splice(at, at < 0 ? 0 : 1);
+  else if (at >= 0) addRows([fresh]);
+  else if (fresh.drawn_on) {
+    data.rows.splice(placeOf(fresh.drawn_on) + 1, 0, fresh);
+    indexRow(fresh);
+  }
+}
+
+// An error stays only until the reader's next move.
+for (const type of ["keydown", "pointerup"]) {
+  addEventListener(type, (event) => event.repeat || ($("status").matches(".failed") && say("")), true);
 }

@@ -1,63 +1,104 @@
 // Reading: keys give a verdict, which is saved before the next unread knee comes.
+import { listCalipers, toggleMarker } from "calipers.js";
 import { act, say } from "calls.js";
 import { data, shortName } from "data.js";
-import { $, all } from "elements.js";
+import { $, all, element } from "elements.js";
 import { preload } from "greys.js";
-import { host } from "host.js";
-import { current } from "list.js";
-import { canDraw, setDrawing, toggleDrawing } from "marking.js";
-import { goTo, isQueued, unread, upcoming } from "queue.js";
+import { current, list, select } from "list.js";
+import { hasBeenSeen, isOnScreen, lookAt } from "looking.js";
+import { canDraw, discardBox, toggleDrawing } from "marking.js";
+import { goTo, progress, upcoming } from "queue.js";
+import { setTool } from "tools.js";
 import { invert } from "windowing.js";
 
 const VERDICT_KEYS = { 0: "0", 1: "1", 2: "2", 3: "3", 4: "4", p: "replaced", x: "unreadable" };
+const SIDES = { R: "right", L: "left" };
+const state = { lastOfAll: null, isWarned: false, count: "" };
 export const spelled = (verdict) => (verdict.length > 1 ? verdict : `KL-${verdict}`);
 
 function give(verdict) {
   const row = current();
-  if (!row.is_knee) return say("This file could not be read, so it has no knee to grade.", true);
-  if (["loading", "failed"].includes($("stage").dataset.state)) return say("Not saved, since the knee is not on screen.", true);
-  act(`/knees/${row.id}/reading`, { verdict, side: row.chosenSide ?? "" }, () => {
-    goTo(current() === row ? (upcoming()[0] ?? row) : (current() ?? row));
+  if (!isOnScreen()) return say("Not saved, since the knee is not on screen.", true);
+  if (!hasBeenSeen()) return say("Not saved, since this knee had only just appeared. Give its grade again.", true);
+  if (row === state.lastOfAll) return say(`Not saved: you have just given ${spelled(row.verdict)}. U takes that back.`, true);
+  act(`/knees/${row.id}/reading`, { verdict }, () => {
+    const next = current() === row ? upcoming()[0] : current();
+    goTo(next ?? row);
+    state.lastOfAll = next ? null : row;
     say(`Saved ${spelled(verdict)} for ${shortName(row)}.`);
   });
 }
 
 function setSide(side) {
-  const row = current();
-  if (row.verdict) return act(`/knees/${row.id}/reading`, { verdict: row.verdict, side }, goTo);
-  if (!row.is_knee) return;
-  goTo(Object.assign(row, { side, chosenSide: side, side_source: "you" }));
-  say("The side is saved with your grade.");
+  if (!hasBeenSeen()) return say("Not saved, since the knee was not on screen yet.", true);
+  act(`/knees/${current().id}/side/${side}`, {}, (row) => {
+    goTo(current() ?? row);
+    say(`Saved ${shortName(row)} as a ${SIDES[side]} knee.`);
+  });
+}
+
+function undo() {
+  act("/undo", {}, (row, undone) => {
+    state.lastOfAll = null;
+    goTo(row);
+    say(`Undone: ${undone}${row ? ` for ${shortName(row)}` : ""}.`);
+  });
+}
+
+function reveal() {
+  if (state.isWarned) return act(`/knees/${current().id}/reveal`, {}, goTo);
+  $("final").returnValue = "";
+  $("final").onclose = () => (state.isWarned = Boolean($("final").returnValue)) && reveal();
+  $("final").showModal();
+}
+
+// Each key's action, and the rows for which it is offered.
+const isReadable = (row) => row.is_knee && data.mode !== "hidden";
+const step = (by) => ({ action: () => select(list.at + by), isFor: () => data.mode === "pairs" });
+const ACTIONS = {
+  ...Object.fromEntries(Object.entries(VERDICT_KEYS).map(([key, it]) => [key, { action: () => give(it), isFor: isReadable }])),
+  r: { action: () => setSide("R"), isFor: isReadable },
+  l: { action: () => setSide("L"), isFor: isReadable },
+  u: { action: undo, isFor: () => data.mode !== "hidden" },
+  i: { action: invert, isFor: (row) => row.is_knee },
+  b: { action: toggleDrawing, isFor: canDraw },
+  d: { action: discardBox, isFor: (row) => row.drawn_on },
+  m: { action: toggleMarker, isFor: (row) => row.takes_marker },
+  a: { action: reveal, isFor: (row) => data.mode === "sample" && row.blind && row.verdict },
+  arrowleft: step(-1),
+  arrowright: step(1),
+};
+const offered = Object.entries(ACTIONS).filter(([key]) => data.mode === "pairs" || !key.startsWith("arrow"));
+export const READING_KEYS = Object.fromEntries(offered.map(([key, it]) => [key, () => current() && it.isFor(current()) && it.action()]));
+READING_KEYS.u = READING_KEYS.backspace = undo;
+READING_KEYS.delete = READING_KEYS.d;
+for (const button of all("[data-key]")) button.onclick = (event) => event.detail > 1 || READING_KEYS[button.dataset.key]();
+
+function hintFor(row) {
+  if (!isReadable(row) || row.x0 != null || row.group) return "";
+  const own = row.blind ? "grade it" : "press B and draw a box around it";
+  return `If this film shows a frontal knee${row.blind ? " that has no box" : ""}, ${own}. If not, as on a lateral view, press X.`;
 }
 
 export function showReading(row) {
-  const queue = data.rows.filter(isQueued);
-  const left = unread(queue).length;
-  const name = data.sample ? "knees of the random sample, without the model's answers" : "second-look knees and refusals";
-  $("progress").textContent = `${data.reader} has read ${queue.length - left} of ${queue.length} ${name}.`
-    + (left ? "" : " That is all: siamgap cohort and siamgap calibrate take the readings from here.");
+  const { read, total } = progress();
+  const count = `${data.reader} has read ${read} of ${total}.`;
+  $("progress").textContent = total ? count + (read === total ? " That is all." : "") : "";
+  if (state.count && state.count !== count) document.dispatchEvent(new CustomEvent("progress", { detail: { read, total } }));
+  state.count = count;
   if (!row) return;
+  if (lookAt(row)) {
+    state.lastOfAll = null;
+    setTool();
+    say("");
+  }
   for (const button of all("[data-key]")) {
     const key = button.dataset.key;
-    button.ariaPressed = VERDICT_KEYS[key] === row.verdict || key.toUpperCase() === row.side;
-    button.hidden = (key === "b" && !canDraw(row)) || (key === "a" && !(row.blind && row.verdict));
-    button.disabled = key !== "u" && !row.is_knee;
+    if (!button.dataset.toolOf) button.ariaPressed = VERDICT_KEYS[key] === row.verdict || key.toUpperCase() === row.side;
+    button.hidden = !ACTIONS[key].isFor(row);
   }
-  setDrawing(canDraw(row) && !host.hasKnee(row));
+  $("hint").textContent = hintFor(row);
+  $("readers").replaceChildren(...(row.readers ?? []).map(([name, it]) => element("p", "", element("bdi", "", name), element("b", "", spelled(it)))));
+  listCalipers(row);
   preload(upcoming());
 }
-
-const ON_A_ROW = {
-  ...Object.fromEntries(Object.entries(VERDICT_KEYS).map(([key, verdict]) => [key, () => give(verdict)])),
-  r: () => setSide("R"),
-  l: () => setSide("L"),
-  i: invert,
-  b: toggleDrawing,
-  a: () => current().blind && act(`/knees/${current().id}/reveal`, {}, goTo),
-};
-export const READING_KEYS = Object.fromEntries(Object.entries(ON_A_ROW).map(([key, action]) => [key, () => current() && action()]));
-READING_KEYS.u = READING_KEYS.backspace = () => act("/undo", {}, (row) => {
-  goTo(row);
-  say("The last reading is taken back.");
-});
-for (const button of all("[data-key]")) button.onclick = READING_KEYS[button.dataset.key];
