@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from monai_siamgap import Grader, predict
+from monai_siamgap.outputs.report import report_data
 from monai_siamgap.records.knees import KneeRecord
 from monai_siamgap.results.pictures import silhouette
 from tests.inference.support import with_a_missing_knee
@@ -28,9 +30,10 @@ def test_the_report_works_offline(page, run, phantoms, tmp_path):
     summary = predict(films, tmp_path / "out", grader := Grader(run, locate=False))
     page.goto(summary.report.as_uri())
 
+    page.click(".counts b")
     text = page.inner_text("body")
     assert all(words in text for words in ("Research use only", grader.bundle.version, "not a readable image", NAME))
-    assert "1\nother file, not an image" in text
+    assert "1 other file, not an image" in text
     assert page.title() == "Knee grades"
     assert page.locator("#probabilities .bar").count() == 5
     assert page.get_attribute("#stage img", "src").endswith("-map.jpg")
@@ -85,13 +88,22 @@ def test_a_knee_without_a_box_and_unwritten_results_are_shown(page, grader, crop
     film = save(dicom(grey(crops[0]), SeriesInstanceUID=None), tmp_path / "knee.dcm")
     page.goto(predict(film, tmp_path / "out", with_a_missing_knee(grader, monkeypatch), dicom=True).report.as_uri())
     assert column(page, 6) == ["not found", "incomplete"]
+    page.wait_for_selector("#stage[data-state=map]")  # it opens on the first knee with a grade
+    assert all(words in page.inner_text("#detail") for words in ("no SeriesInstanceUID", "can still be read"))
+    page.keyboard.press("ArrowUp")
     assert "it was not found" in page.inner_text("#detail")
     page.wait_for_selector("#stage[data-state=film]")
     assert page.locator("#stage .box").count() == 1 and not page.locator(".box.chosen").count()
-    page.keyboard.press("ArrowDown")
-    page.wait_for_selector("#stage[data-state=map]")
-    assert all(words in page.inner_text("#detail") for words in ("no SeriesInstanceUID", "can still be read"))
     assert not page.faults
+
+
+def test_words_that_knees_share_are_stored_once():
+    def row(width, remark):
+        measured = {"title": "Width", "version": "1", "readouts": [("medial", width)], "remark": remark, "shapes": []}
+        return {"measurements": [measured]}
+
+    text = json.dumps(report_data([row("4 mm", "Magnified."), row("5 mm", "Magnified."), row("6 mm", "Corrected.")]))
+    assert [text.count(it) for it in ("Magnified.", "Corrected.", "4 mm", "5 mm", "6 mm")] == [1] * 5
 
 
 @pytest.mark.parametrize("letters", [14, 40])
