@@ -1,4 +1,4 @@
-// Paper has every row that the filters let through, says which filters those are, and has the summary unfolded.
+// Paper has every row that the filters let through, says which filters those are, and has nothing folded.
 import { $, all } from "elements.js";
 import { drawList, list } from "list.js";
 import { place } from "place.js";
@@ -17,7 +17,7 @@ function filtersInWords() {
 export function setPrinting(printing) {
   if (printing === list.printing) return;
   list.printing = printing;
-  if (printing) unfolded = all(".summary:not([open])");
+  if (printing) unfolded = all("details:not([open]):has(> .more)");
   for (const it of unfolded) it.open = printing;
   $("filter-words").textContent = filtersInWords();
   drawList();
