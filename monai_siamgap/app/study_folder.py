@@ -100,8 +100,6 @@ class StudyFolder:
     def _table_arguments(self) -> dict[str, Any]:
         if not (table := read_choices(self._results).table):
             return {}
-        if table.error:
-            raise UserError("the label table is not settled; choose its columns under Labels, or remove it")
         project = table.options.project or None
         return table.options.model_dump() | {"labels": self.path / table.file, "project": project}
 

@@ -2,14 +2,11 @@
 import "review.js";
 import { $, all } from "elements.js";
 import { choose, goTo, showSteps, step } from "steps.js";
-import { addFilms, lastDrop } from "steps-films.js";
+import { addFilms } from "steps-films.js";
 import { addTable } from "steps-labels.js";
 import { isGrading, refresh, state } from "steps-state.js";
 
-async function add(sources) {
-  await addFilms(sources);
-  if (state.most_bytes && !state.fault) goTo(lastDrop.added ? "knees" : "films");
-}
+const add = (sources) => addFilms(sources, goTo);
 
 function onDrop(event) {
   event.preventDefault(); // or the browser would leave the page for the file

@@ -1,6 +1,6 @@
 // Films and folders that are dropped or chosen go to the server one by one. Each that is not added is listed.
-import { $, element } from "elements.js";
-import { ask, changed, counted, recall, remember, sentence, showLines, state, work } from "steps-state.js";
+import { $ } from "elements.js";
+import { ask, changed, counted, recall, refresh, remember, sentence, showLines, state, work } from "steps-state.js";
 
 export const lastDrop = recall("drop") ?? { added: 0, known: 0, refused: [] };
 const promised = (call) => new Promise((resolve, reject) => call(resolve, reject));
@@ -24,9 +24,9 @@ async function send(name, file) {
   return (await (await ask(`films?name=${encodeURIComponent(name.toWellFormed())}`, file)).json()).is_new;
 }
 
-function add(sources) {
+function add(sources, then) {
   return work("Adding films…", async () => {
-    Object.assign(lastDrop, { added: 0, known: 0, refused: [] });
+    Object.assign(lastDrop, { added: 0, known: 0, refused: [], isSeen: false });
     window.onbeforeunload = (event) => event.preventDefault();
     for (const source of sources) {
       for await (const [name, file] of source instanceof File ? [[source.webkitRelativePath || source.name, source]] : below(source)) {
@@ -39,13 +39,17 @@ function add(sources) {
       }
     }
     window.onbeforeunload = null;
-    if (lastDrop.added) await ask("grade", {});
     remember("drop", lastDrop);
+    if (!lastDrop.added) return then("films");
+    await ask("grade", {});
+    await refresh();
+    then("knees");
   });
 }
 
-export async function addFilms(sources) {
-  if (state.most_bytes) return add(sources);
+// then() gets the step to go to.
+export function addFilms(sources, then) {
+  if (state.most_bytes) return add(sources, then);
   state.fault = state.films ? `Put further films into ${state.films}.` : "These results take no further films here.";
   changed();
 }
@@ -55,6 +59,6 @@ export function showFilms() {
   const parts = [added && `${counted(added, "file")} added.`, known && `${counted(known, "file")} here already.`];
   if (state.grading.not_images) parts.push(`Not images, and listed in not_images.csv: ${state.grading.not_images}.`);
   $("added").textContent = parts.filter(Boolean).join(" ");
-  if ($("not-added").childElementCount === refused.length && !state.work) return;
-  showLines("not-added", refused.map(([name, why]) => element("span", "", "Not added: ", element("b", "", name), `. ${why}`)));
+  if (!state.work && !lastDrop.isSeen) remember("drop", Object.assign(lastDrop, { isSeen: true }));
+  showLines("not-added", refused.map(([name, why]) => `Not added: ${name}. ${why}`));
 }

@@ -15,7 +15,7 @@ export const recall = (key) => JSON.parse(sessionStorage.getItem(`${data.token} 
 export const remember = (key, value) => sessionStorage.setItem(`${data.token} ${key}`, JSON.stringify(value));
 
 export function showLines(id, lines) {
-  $(id).replaceChildren(...lines.map((line) => element("p", "", line)));
+  if ($(id).textContent !== lines.join("")) $(id).replaceChildren(...lines.map((line) => element("p", "", line)));
   $(id).hidden = !lines.length;
 }
 

@@ -19,17 +19,13 @@ export function goTo(name) {
   state.fault = "";
   if (name === "summary") summarize();
   showSteps();
-  dispatchEvent(new Event("resize"));
 }
 
 function whileReading() {
   const [read, total] = state.progress;
   if (state.mode === "undecided") return ["No grade has been shown yet. Choose how to begin."];
-  if (state.mode === "grades") {
-    const queue = total ? ` You have read ${read} of the ${total} that need a second look.` : "";
-    return [`Look through the knees; the keys 0 to 4 save your own grade.${queue}`, to("Go on to labels", "labels")];
-  }
-  if (read < total) return [`You have read ${read} of ${total}. The summary and the downloads wait for the rest.`, null, ENDING];
+  if (state.mode === "grades") return ["Look through the knees. The keys 0 to 4 save your own grade.", to("Go on to labels", "labels")];
+  if (read < total) return ["Grade each knee with the keys 0 to 4. The summary and the downloads wait until then.", null, ENDING];
   const done = total ? `You have read all ${total}. Seeing the grades makes your readings final.` : "There is no knee for you to read here.";
   return [done, ["See the grades", () => choose({})]];
 }
@@ -66,8 +62,9 @@ function next() {
 
 function cautions() {
   const lines = [...state.grading.notes, ...(step === "knees" ? state.notes.map(sentence) : [])];
+  if (step === "summary" && !state.work && !state.fault) lines.push(...(state.choices.summary?.notes ?? []));
   if (state.has_results && !state.is_finished && !state.films) lines.push("These results are unfinished; the command that made them continues them.");
-  if (step === "knees" && lastDrop.refused.length) lines.push(`${counted(lastDrop.refused.length, "file")} of your last drop could not be added. The step Films says why.`);
+  if (step === "knees" && lastDrop.refused.length && !lastDrop.isSeen) lines.push(`${counted(lastDrop.refused.length, "file")} of your last drop could not be added. The step Films says why.`);
   return lines;
 }
 
