@@ -64,7 +64,8 @@ def disagreements(results: ResultsFolder, adjudicator: str, labels: Path | None,
     found = {}
     for visit in knee_visits(open_study(results, labels, columns=columns)):
         said = {reader: it for reader, it in sorted(visit.verdicts.items()) if not is_adjudicator(reader)}
-        is_settled = any(reader_key(it) != reader_key(adjudicator) for it in visit.verdicts.keys() - said.keys())
+        own = [it for film in visit.films for it in film.readings if reader_key(it) == reader_key(adjudicator)]
+        is_settled = len(said) < len(visit.verdicts) and not own
         if len(set(said.values())) > 1 and not is_settled:
             found[visit] = said
     ids, boxes = _ids(results, found)
@@ -100,7 +101,13 @@ def visits_together(
     if not unread:
         raise UserError(f"No knee is left for you to read in pairs. {note}")
     knees = {
-        ids[it]: {"file": f"Knee {number}, film {letter}", "side": it.knee.side, "is_crop": True, "group": number, "letter": letter}
+        ids[it]: {
+            "file": f"Knee {number}, film {letter}",
+            "side": it.knee.side,
+            "is_crop": True,
+            "group": number,
+            "letter": letter,
+        }
         for number, course in enumerate(sorted(unread, key=lambda course: _lot(ids[course[0]])), 1)
         for at, it in enumerate(course)
         for letter in [ascii_uppercase[at % 26] * (at // 26 + 1)]

@@ -328,7 +328,7 @@ class ReviewSession:
             fields = ("side",) if self.mode == "pairs" else _BLIND_FIELDS
             row = {name: whole[name] for name in fields} | {"blind": True} | self._told[item.id]
         else:
-            row = self._calipers.row_of(item, self.results.request.measurements)
+            row = self._calipers.row_of(item, () if item.drawn_on else self.results.request.measurements)
             row |= {"has_map": bool(item.film.size and not item.knee.reason and not item.drawn_on)}
             if item.drawn_on:
                 row |= {"drawn_on": item.drawn_on, "remark": item.remark, "is_crop": False, "second_look": 0}

@@ -34,7 +34,7 @@ def draw_over_time(measurement: str, column: Column, axes: Axes, summary: dict[s
     for number, group in enumerate(groups):
         known = [it for it in group["over_time"].get(column.name, ()) if it["mean"]]
         points = [(0, 0, 0, 0), *((it["years"], *map(it["mean"].get, ("value", "low", "high"))) for it in known)]
-        years, value, low, high = np.array(points).T
+        years, value, low, high = np.array(points, float).T
         years[1:] += 0.015 * years[-1] * (number - (len(groups) - 1) / 2)  # or the groups' bars would hide each other
         colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
         errors = [value - low, high - value]

@@ -14,7 +14,7 @@ MEAN_GREY = """(canvas) => {
 
 
 def press(page, key, then):
-    page.wait_for_selector("#stage canvas")
+    page.wait_for_selector("#stage.seen canvas")
     page.keyboard.press(key)
     expect(page.locator("#detail")).to_contain_text(then, use_inner_text=True)
 
@@ -26,7 +26,7 @@ def test_a_sample_is_read_by_keys(page, out, serve):
     press(page, "p", "Saved replaced for Knee 2")
     page.reload()
     expect(page.locator("#name")).to_have_text("Knee 3")
-    press(page, "u", "taken back")
+    press(page, "u", "Undone: “replaced” for Knee 2")
     expect(page.locator("#name")).to_have_text("Knee 2")
     press(page, "l", "Left knee")
     press(page, "0", "Saved KL-0 for Knee 2")
@@ -40,9 +40,26 @@ def test_a_sample_is_read_by_keys(page, out, serve):
     assert [(it.film, it.knee, it.verdict, it.side, it.sampled) for it in read_readings(out)] == [
         (item.film.digest, item.name, verdict, side, "1") for item, verdict, side in wanted
     ]
-    press(page, "a", items[-1].film.file)
+    press(page, "0", "Not saved: you have just given KL-4")
+    page.keyboard.press("a")
+    expect(page.locator("dialog:modal")).to_contain_text("is final")
+    press(page, "Enter", items[-1].film.file)
+    press(page, "ArrowUp", "Knee 2")
+    press(page, "ArrowDown", items[-1].film.file)
     press(page, "1", "is final")
     assert not page.faults
+
+
+def test_a_second_tap_does_not_grade_the_next_knee(page, out, serve):
+    page.clock.install()
+    page.goto(serve(ReviewSession(out, "Ann", 3)))
+    page.wait_for_selector("#stage.seen")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    press(page, "2", "Saved KL-2 for Knee 1")
+    expect(page.locator("#stage canvas")).to_be_visible()
+    page.keyboard.press("2")
+    expect(page.locator("#status")).to_contain_text("only just appeared")
+    assert len(read_readings(out)) == 1 and not page.faults
 
 
 def test_the_queue_and_a_drawn_box(page, out, serve):
@@ -52,6 +69,7 @@ def test_the_queue_and_a_drawn_box(page, out, serve):
     assert page.locator("#rows td:first-child").all_inner_texts() == queue
     page.get_by_text("chest.jpg", exact=True).click()
     film = page.wait_for_selector("#stage[data-state=film] canvas").bounding_box()
+    page.keyboard.press("b")
     page.mouse.move(film["x"] + film["width"] / 4, film["y"] + film["height"] / 4)
     page.mouse.down()
     page.mouse.move(film["x"] + film["width"] * 3 / 4, film["y"] + film["height"] * 3 / 4)

@@ -13,6 +13,7 @@ from tests.support import dicom, grey, read_rows, save
 
 pytestmark = pytest.mark.slow
 COMPARTMENTS = ["medial", "lateral"]
+WIDTHS = ".measurement:first-child .readouts b"
 PLACE_ON_PICTURE = """(shape) => {
   const picture = document.querySelector("#stage .sheet > :first-child").getBoundingClientRect();
   const { x, y, width, height } = shape.getBBox();
@@ -75,7 +76,7 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     page.goto(summary.report.as_uri())
     row = read_rows(summary.table)[0]
     widths = [float(row[f"jsw_{name}_mm"]) for name in COMPARTMENTS]
-    shown = [float(it.split()[0]) for it in page.locator(".readouts b").all_inner_texts()]
+    shown = [float(it.split()[0]) for it in page.locator(WIDTHS).all_inner_texts()]
     assert shown == pytest.approx(widths, abs=0.051)
     expect(page.locator("#measurements")).to_contain_text("Millimetres are by Pixel Spacing")
     labels = page.locator(".shapes b")
@@ -92,7 +93,7 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     page.keyboard.press("ArrowDown")
     expect(page.locator("#measurements")).to_contain_text("its outline cannot be trusted")
     page.wait_for_selector("#stage img")
-    assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch") and not page.faults
+    assert not page.locator(f".shapes, {WIDTHS}").count() and page.is_hidden("#shapes-switch") and not page.faults
 
 
 def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
@@ -100,12 +101,13 @@ def test_a_blind_reading_shows_the_joint_space_only_with_the_answer(
 ):
     predict(whole_film, tmp_path / "out", with_planted_outlines(grader, monkeypatch), report=False)
     page.goto(serve(ReviewSession(tmp_path / "out", "Ann", 1)))
-    page.wait_for_selector("#stage canvas")
+    page.wait_for_selector("#stage.seen")
     page.keyboard.press("2")
     expect(page.locator("#status")).to_contain_text("Saved")
     page.wait_for_selector("#stage canvas")
     assert not page.locator(".shapes, .readouts b").count() and page.is_hidden("#shapes-switch")
     page.keyboard.press("a")
+    page.get_by_role("button", name="Show the answer").click()
     expect(page.locator(".shapes .caliper")).to_have_count(2)
-    expect(page.locator(".readouts b")).to_have_count(2)
+    expect(page.locator(WIDTHS)).to_have_count(2)
     assert not page.faults

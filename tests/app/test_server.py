@@ -27,7 +27,7 @@ def test_only_the_servers_own_page_is_answered(out, serve):
         assert post(headers) == 403
         assert {requests.get(it, headers=headers).status_code for it in (url, f"{knee}/pixels/knee")} == {403}
     assert post({"Content-Type": "text/plain"}) == 403
-    assert post({"X-Session": ReviewSession(out, "Ann", 3).token}) == 409
+    assert post({"X-Session": ReviewSession(out, "Ann", hidden=True).token}) == 409
     assert post({}, verdict="5") == post({}, verdict="2\n") == post({}, side="up") == 422
     for path in ("predictions.csv", "knees/..%2Fpredictions.csv/map", "docs", "openapi.json"):
         assert requests.get(f"{url}/{path}").status_code == 404

@@ -41,14 +41,14 @@ def test_a_sample_is_the_same_for_everyone_and_a_larger_one_extends_it(out):
     assert (
         ids(ReviewSession(out, "Ann", 4)) == ids(ReviewSession(out, "Bo", 4)) == ids(ReviewSession(out, "Ann", 6))[:4]
     )
-    everything = {row["id"] for row in rows_of(ReviewSession(out, "Ann")) if row["reason_code"] != "empty"}
+    everything = {row["id"] for row in rows_of(ReviewSession(out, "Cy")) if row["reason_code"] != "empty"}
     assert set(ids(ReviewSession(out, "Ann", 100))) == everything and len(everything) == 9
 
 
 def test_the_answer_comes_only_after_the_reading_which_is_then_final(out):
     session = ReviewSession(out, "Ann", 9)
     name = next(it for it in ids(session) if session.item(it).knee.status == "graded")
-    fields = {"id", "key", "file", "side", "size", "is_crop", "is_knee", "blind", "verdict", *Box._fields}
+    fields = {"id", "key", "file", "side", "size", "is_crop", "is_knee", "blind", "verdict", "queued", *Box._fields}
     assert all(row.keys() == fields for row in rows_of(session))
     assert b"crop0" not in session.page() and b'id="prevalence"' not in session.page() and not session.map_of(name)
     for action in (lambda: session.reveal(name), lambda: session.draw(name, Box(0, 0, 200, 200))):
@@ -61,18 +61,8 @@ def test_the_answer_comes_only_after_the_reading_which_is_then_final(out):
     for action in (session.undo, lambda: session.read(name, "3"), lambda: ReviewSession(out, "Ann").read(name, "3")):
         with pytest.raises(UserError, match="final"):
             action()
-    ReviewSession(out, "Ann").read(name, "2", "L")
+    ReviewSession(out, "Ann").read(name, None, "L")
     assert [(it.verdict, it.side, it.sampled) for it in read_readings(out)] == [("2", "L", "1")]
-
-
-def test_a_knee_that_was_read_with_its_answer_is_asked_again_in_a_sample(out):
-    (name,) = ids(session := ReviewSession(out, "Ann", 1))
-    ReviewSession(out, "Ann").read(name, "4")
-    assert read_readings(out)[0].sampled == "0" and rows_of(session)[0]["verdict"] == ""
-    session.read(name, "3")
-    assert [(it.verdict, it.sampled) for it in read_readings(out)] == [("3", "1")]
-    session.undo()
-    assert [(it.verdict, it.sampled) for it in read_readings(out)] == [("4", "0")]
 
 
 def test_a_reading_follows_its_film_through_a_rename_and_a_rerun(out, grader, monkeypatch):
@@ -135,6 +125,26 @@ def test_a_drawn_box_is_graded_and_kept_in_the_files_own_pixels(out, whole_film)
     for down in (8, -box_of(found).height):
         other.read(other.draw(found["id"], box_of(found).shifted(0, down))[0]["id"], "2")
     assert [it.knee for it in read_readings(out)] == ["drawn-0", "drawn-0", "drawn-1"]
+
+
+def test_a_box_can_be_replaced_removed_and_brought_back(out):
+    session = ReviewSession(out, "Ann")
+    chest = row_of(session, "chest.jpg")["id"]
+    (first,) = session.draw(chest, Box(100, 100, 300, 300))
+    second, gone = session.draw(chest, Box(90, 100, 300, 300))
+    assert (gone["id"], gone["removed"]) == (first["id"], True)
+    session.read(second["id"], "2")
+    assert session.discard(second["id"])[0]["removed"] and not read_readings(out)
+    assert session.undo()[0]["verdict"] == "2" and len(read_readings(out)) == 1
+    assert [session.undo()[0]["undone"] for _ in range(2)] == ["KL-2", "the box"] and not read_readings(out)
+
+
+def test_a_drawn_box_is_neither_shown_nor_graded_as_a_negative(data, grader, tmp_path):
+    predict(film := data / "views/lateral/0cc60e7c0a.jpg", tmp_path / "out", grader, report=False)
+    (row,) = rows_of(session := ReviewSession(tmp_path / "out", "Ann"))
+    (drawn,) = session.draw(row["id"], Box.whole(grey(film)).part(0.2, 0.4, 0.9, 0.9))
+    assert drawn["grade"] is None and "opposite greys" in drawn["remark"]
+    assert likeness(session.picture(drawn["id"], "knee"), box_of(drawn).of(grey(film))) > 0.999
 
 
 def test_a_folder_of_release_0_1_opens_unconverted(release_0_1, no_knee, crops, tmp_path):

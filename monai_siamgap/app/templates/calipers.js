@@ -11,7 +11,8 @@ function save(row, caliper, words) {
   return act(`/knees/${row.id}/caliper`, caliper, () => {
     setTool();
     goTo(current() ?? row);
-    say(words);
+    const readout = row.measurements.flatMap((it) => it.readouts).find(([label]) => label === caliper.part);
+    say(caliper.action === "moved" && readout ? `${words} It measures ${readout[1]}.` : words);
   });
 }
 
@@ -51,7 +52,7 @@ new MutationObserver(() => {
 
 export function listCalipers(row) {
   $("calipers").replaceChildren(...(row.calipers ?? []).map(({ measurement, part, action }) => {
-    const button = element("button", "", action ? `${part} ${action}: reset` : `reject the ${part} width`);
+    const button = element("button", "", action ? `reset ${part}` : `reject ${part}`);
     const words = action ? `The ${part} width is the model's again.` : `The ${part} width is rejected.`;
     button.onclick = (event) => event.detail > 1 || save(row, { action: action ? "" : "rejected", measurement, part }, words);
     return Object.assign(button, { ariaPressed: Boolean(action) });

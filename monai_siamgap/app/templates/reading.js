@@ -75,15 +75,15 @@ READING_KEYS.delete = READING_KEYS.d;
 for (const button of all("[data-key]")) button.onclick = (event) => event.detail > 1 || READING_KEYS[button.dataset.key]();
 
 function hintFor(row) {
-  if (!isReadable(row) || row.x0 != null || row.group) return "";
+  if (!isReadable(row) || row.verdict || row.x0 != null || row.group) return "";
   const own = row.blind ? "grade it" : "press B and draw a box around it";
   return `If this film shows a frontal knee${row.blind ? " that has no box" : ""}, ${own}. If not, as on a lateral view, press X.`;
 }
 
 export function showReading(row) {
   const { read, total } = progress();
-  const count = `${data.reader} has read ${read} of ${total}.`;
-  $("progress").textContent = total ? count + (read === total ? " That is all." : "") : "";
+  const count = `${read} of ${total} read by ${data.reader}.`;
+  $("progress").textContent = total ? (read === total ? "That is all: " : "") + count : "";
   if (state.count && state.count !== count) document.dispatchEvent(new CustomEvent("progress", { detail: { read, total } }));
   state.count = count;
   if (!row) return;

@@ -1,6 +1,6 @@
 // All of a knee's visits in one picture, at one scale: by millimetres where all have them, or else by the knee's box.
 import { data } from "data.js";
-import { element } from "elements.js";
+import { $, element } from "elements.js";
 import { canvasOf } from "greys.js";
 import { goTo } from "queue.js";
 
@@ -31,3 +31,13 @@ export async function visitsOf(row) {
   picture.style.setProperty("--columns", columns);
   return Object.assign(picture, { shape: columns / Math.ceil(visits.length / columns) });
 }
+
+// Zooming and panning move all visits alike.
+new MutationObserver(() => {
+  const picture = $("stage").querySelector(".visits");
+  if (!picture) return;
+  const { a: scale, e: x, f: y } = new DOMMatrix(picture.parentNode.style.transform);
+  const cell = picture.firstChild;
+  const [across, down] = [cell.offsetWidth / picture.offsetWidth, cell.offsetHeight / picture.offsetHeight];
+  $("viewer").style.setProperty("--each", `translate(${x * across}px, ${y * down}px) scale(${scale})`);
+}).observe($("stage"), { subtree: true, attributeFilter: ["style"] });
