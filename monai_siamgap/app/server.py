@@ -109,7 +109,10 @@ def _app_of(workspace: Workspace, import_monai: Callable[[], None]) -> FastAPI:
 def _at_reading(results: Path, reader: str, bundle: Path | None, options: Mapping[str, Any]) -> Workspace:
     if (sample := options.get("sample")) is not None and sample < 1:
         raise UserError(f"--sample is a number of knees, such as 100, not {sample}")
-    return Workspace.around(ReviewSession(results, reader, bundle=bundle, **options), bundle)
+    session = ReviewSession(results, reader, bundle=bundle, **options)
+    workspace = Workspace(Folders(results), reader, bundle)
+    would_end_sample = session.mode == "queue" and workspace.mode == "blind"  # the page asks first
+    return workspace if would_end_sample else Workspace.around(session, bundle)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

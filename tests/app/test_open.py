@@ -163,7 +163,7 @@ def test_a_table_and_its_columns_outlast_a_restart_and_only_a_change_makes_a_new
 
 @contextmanager
 def command(*arguments, cwd):
-    line = [SIAMGAP, "open", *arguments, "--no-browser", "--port", "0", "--reader", "Ann"]
+    line = [SIAMGAP, *arguments, "--port", "0", "--reader", "Ann"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
         try:
             yield process, Client(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0])
@@ -172,15 +172,21 @@ def command(*arguments, cwd):
 
 
 def test_dropped_films_are_graded_after_a_kill_and_ctrl_c_stops(crops, tmp_path):
-    with command(cwd=tmp_path) as (_, client):
+    with command("open", "--no-browser", cwd=tmp_path) as (_, client):
         assert client.upload("films", "P1/knee.webp", crops[0].read_bytes()).json() == {"is_new": True}
     results = tmp_path / "siamgap-results"
-    with command(".", cwd=results) as (process, client):
+    with command("open", ".", "--no-browser", cwd=results) as (process, client):
         assert client.graded()["done"] == 1 and client.state()["most_bytes"]
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert ResultsFolder(results).is_finished
     assert [row["file"] for row in read_rows(results / "predictions.csv")] == ["films/P1/knee.webp"]
+
+
+def test_review_does_not_end_an_open_sample_unasked(start, out):
+    assert start(out).post("choice", sample=2).ok
+    with command("review", out, cwd=out) as (_, client):
+        assert client.data()["mode"] == "sample"
 
 
 def test_the_way_from_a_drop_to_a_download_in_a_browser(start, films, page, tmp_path):

@@ -1,4 +1,5 @@
 // Which step the user is at, and what comes next: one sentence, and at most one primary button and one other.
+import { data } from "data.js";
 import { $, all } from "elements.js";
 import { lastDrop, showFilms } from "steps-films.js";
 import { showLabels } from "steps-labels.js";
@@ -26,7 +27,7 @@ function whileReading() {
   if (state.mode === "undecided") return ["No grade has been shown yet. Choose how to begin."];
   if (state.mode === "grades") return ["Look through the knees. The keys 0 to 4 save your own grade.", to("Go on to labels", "labels")];
   if (read < total) return ["Grade each knee with the keys 0 to 4. The summary and the downloads wait until then.", null, ENDING];
-  const done = total ? `You have read all ${total}. Seeing the grades makes your readings final.` : "There is no knee for you to read here.";
+  const done = total ? "You have read them all. Seeing the grades makes your readings final." : "There is no knee for you to read here.";
   return [done, ["See the grades", () => choose({})]];
 }
 
@@ -78,6 +79,7 @@ export function showSteps() {
   const fault = state.fault || state.isLost || (state.grading.error && sentence(state.grading.error));
   document.body.dataset.at = step;
   document.body.classList.toggle("grading", isGrading());
+  document.querySelector("main").hidden = !data.rows.length;
   for (const it of all("[data-step]")) Object.assign(it, { disabled: !isOpen(it.dataset.step), ariaCurrent: it.dataset.step === step ? "step" : null });
   for (const it of all("[data-panel]")) it.hidden = it.dataset.panel !== step;
   for (const [id, button] of [["onward", primary], ["other", other]]) {
