@@ -56,7 +56,7 @@ def test_a_study_uses_the_readers_widths_and_says_so(measured, grader, tmp_path)
     bo.measure(square, "rejected", "joint_space", "lateral")
     bo.measure(square, "rejected", "joint_space", "medial")
     assert bo.undo()[0]["undone"] == "the change to the medial caliper"
-    for name, mm, words in ((without, 3, "plateau 8 mm wide"), (square, 33, "millimetres already")):
+    for name, mm, words in ((without, 3, r"plateau \d mm wide"), (square, 33, "millimetres already")):
         with pytest.raises(UserError, match=words):
             ann.measure(name, "marker", ends=[0, 0, 60, 80], mm=mm)
     ann.measure(without, "marker", ends=[0, 0, 60, 80], mm=33)

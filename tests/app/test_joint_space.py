@@ -88,7 +88,7 @@ def test_the_widths_are_told_and_the_drawing_can_be_hidden(page, grader, whole_f
     page.reload()
     page.wait_for_selector("#stage img")
     expect(page.locator(".shapes")).to_be_hidden()
-    page.get_by_label("Joint space (J)").check()
+    page.get_by_label("Measurements (J)").check()
     expect(page.locator(".shapes")).to_be_visible()
     page.keyboard.press("ArrowDown")
     expect(page.locator("#measurements")).to_contain_text("its outline cannot be trusted")

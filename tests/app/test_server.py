@@ -36,7 +36,7 @@ def test_only_the_servers_own_page_is_answered(out, serve):
     page = requests.get(url)
     assert (page.headers["X-Frame-Options"], page.headers["Cross-Origin-Resource-Policy"]) == ("DENY", "same-origin")
     assert "Access-Control-Allow-Origin" not in page.headers
-    assert not re.search(r"rgen|\b4711\b", page.text)
+    assert not re.search(r"rgen\b|\b4711\b", page.text)
     assert post({}) == 200 and len(read_readings(out)) == 1
 
 

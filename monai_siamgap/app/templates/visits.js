@@ -2,7 +2,7 @@
 import { data } from "data.js";
 import { $, element } from "elements.js";
 import { canvasOf } from "greys.js";
-import { goTo } from "queue.js";
+import { goTo, unshowable } from "queue.js";
 
 export async function visitsOf(row) {
   const visits = data.rows.filter((it) => it.group === row.group);
@@ -14,6 +14,7 @@ export async function visitsOf(row) {
   const side = Math.max(...canvases.map((it) => widthOf(it) / Math.min(it.shape, 1)));
   const cells = visits.map((visit, at) => {
     const canvas = found[at].value;
+    if (!canvas) unshowable.add(visit);
     const words = visit.verdict ? `${visit.letter}: ${visit.verdict.replace(/^\d/, "KL-$&")}` : visit.letter;
     const cell = element("span", visit === row ? "chosen" : "", canvas ?? element("span", "message", found[at].reason.message));
     if (canvas) canvas.style.cssText = `width: ${(100 * widthOf(canvas)) / side}%; aspect-ratio: ${canvas.shape}`;
