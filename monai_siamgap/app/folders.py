@@ -71,5 +71,6 @@ def _for_drops(results: Path) -> Folders:
 def _is_of_drops(folders: Folders) -> bool:
     results = folders.results
     if ResultsFolder.is_at(results):
-        return ResultsFolder(results).request.inputs == (key_of(results / DROPPED),)
+        request = ResultsFolder(results).request
+        return request.inputs == (key_of(results / DROPPED),) and not request.served
     return (results / STUDY).is_dir() and (results / DROPPED).is_dir()  # it was stopped before the first grade

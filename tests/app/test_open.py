@@ -17,6 +17,7 @@ from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.app.workspace import Workspace
 from monai_siamgap.errors import UserError
 from monai_siamgap.labels.readings import read_readings
+from monai_siamgap.prediction.recording import request_of
 from monai_siamgap.results import ResultsFolder
 from tests.app.conftest import data_of
 from tests.support import SIAMGAP, read_rows, wait_for
@@ -77,6 +78,13 @@ def test_a_folder_gets_the_results_of_predict_and_its_added_films(start, films, 
     before = Path("knees-results/predictions.csv").read_bytes()
     assert sorted(before.splitlines()) == sorted(Path("plain/predictions.csv").read_bytes().splitlines())
     assert predict("knees", "knees-results", grader).table.read_bytes() == before
+
+
+def test_a_store_opens_as_it_is_though_its_films_lie_where_dropped_ones_would(grader, tmp_path):
+    with ResultsFolder.writing(tmp_path, request_of([str(tmp_path / "films")], grader, served=True)):
+        assert choose_folders(tmp_path, None) == (tmp_path, None)
+        with pytest.raises(UserError, match="other films"):
+            choose_folders(None, tmp_path)
 
 
 def test_no_grade_is_sent_before_the_choice_or_during_a_sample(start, films):
