@@ -21,7 +21,7 @@ def photograph(url: str) -> Image.Image:
     """The page once the films are graded, at a knee with a narrowed joint space."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page = browser.new_page(viewport={"width": 1280, "height": 768})
         page.set_default_timeout(300_000)
         page.goto(url)
         page.click("#see-grades")
