@@ -4,13 +4,10 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from monai_siamgap.anatomy import Finding
 from monai_siamgap.anatomy.finder import MIN_KNEE_PIXELS
 from monai_siamgap.app.drawn import drawn_item, knee_at
-from monai_siamgap.app.film_cache import OpenFilm, is_negative
+from monai_siamgap.app.film_cache import FilmCache, is_opposite
 from monai_siamgap.app.items import ReviewItem
 from monai_siamgap.errors import UserError
 from monai_siamgap.inference import Grader
@@ -37,8 +34,9 @@ class BoxGrader:
     def __init__(self, bundle: Path | None, model: ModelInfo) -> None:
         self._grader, self._model, self._lock = Grader(bundle, locate=False), model, threading.Lock()
 
-    def __call__(self, source: ReviewItem, opened: OpenFilm, box: Box) -> ReviewItem:
+    def __call__(self, source: ReviewItem, films: FilmCache, box: Box) -> ReviewItem:
         """A new item, for a box on the film of a refused one."""
+        opened = films.open(source.film)
         box = box.within(Box.whole(opened.film.pixels)).rounded()
         if min(box.width, box.height * opened.film.aspect) < MIN_KNEE_PIXELS / 2:
             raise UserError("That box is too small; drag one around the whole joint.")
@@ -51,7 +49,9 @@ class BoxGrader:
             remark = f"The model grades no box under {MIN_KNEE_PIXELS} px wide, but you can."
             return drawn_item(source, knee, box_cell=cell, remark=remark)
         pixels = cut_box(opened.film.pixels, box, CROP_SIZE)
-        if _is_inverted(pixels) != is_negative(opened.film, drawn_item(source, knee)):
+        crop = StandardizeCrop().with_place(pixels)
+        is_inverted = is_opposite(crop.pixels[0].numpy(), opened.film.pixels, box.part(*crop.inside))
+        if is_inverted != films.is_negative(drawn_item(source, knee)):
             return drawn_item(source, knee, box_cell=cell, remark=_MISTAKEN)
         with self._lock:
             (found,) = self._grader.grade([Finding(pixels=pixels)])
@@ -67,10 +67,3 @@ class BoxGrader:
             f"grade is kept. To keep both, give the bundle of model {self._model.version} with --bundle."
         )
         return drawn_item(source, knee, box_cell=cell, remark=remark)
-
-
-def _is_inverted(pixels: torch.Tensor) -> bool:
-    """Whether the standard crop of a box is its negative."""
-    crop = StandardizeCrop().with_place(pixels)
-    inside = Box(0, 0, CROP_SIZE, CROP_SIZE).part(*crop.inside).cut(pixels[0].numpy(), CROP_SIZE)
-    return bool(np.cov(inside.ravel(), crop.pixels.numpy().ravel())[0, 1] < 0)

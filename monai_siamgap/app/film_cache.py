@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,10 @@ from monai_siamgap.radiographs import Radiograph, read_radiograph
 from monai_siamgap.records.boxes import Box
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.results import ResultsFolder
+from monai_siamgap.results.layout import PICTURES
 
 _KEPT_FILMS = 5
+_SMALL = 96
 _LONGEST_SIDE = {"knee": 4096, "film": 4096, "small": 300}
 _GONE = (
     "This film has been moved, deleted or changed since it was graded, so it cannot be shown or read. "
@@ -90,7 +93,7 @@ class FilmCache:
         if (shrink := _LONGEST_SIDE[kind] / max(height, width)) < 1:
             size = max(round(width * shrink), 1), max(round(height * shrink), 1)
             pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
-        if is_negative(film, item):
+        if self.is_negative(item):
             pixels = -pixels
         low, high = float(pixels.min()), float(pixels.max())
         greys = ((pixels - low) * (65535 / (high - low or 1))).round().astype("<u2")
@@ -105,12 +108,25 @@ class FilmCache:
         }
         return Picture(greys, facts)
 
+    def is_negative(self, item: ReviewItem) -> bool:
+        """Whether bone is dark, by a knee that the locator found. A drawn box may hold anything, so it cannot tell.
 
-def is_negative(film: Radiograph, item: ReviewItem) -> bool:
-    """Whether bone is dark, by a knee that the locator found. A drawn box may hold anything, so it cannot tell."""
-    knees = item.film.knees if item.drawn_on else [item.knee]
-    if not (box := next((it.box for it in knees if it.box), None)):
+        The report's picture of the knee has bone bright, and spares the seconds that importing PyTorch takes.
+        """
+        pixels = self.open(item.film).film.pixels
+        for index, knee in enumerate(item.film.knees):
+            if not knee.box or not (item.drawn_on or index == item.index):
+                continue
+            with suppress(OSError), Image.open(self._results.path / PICTURES / f"{item.film.key}-{index}.jpg") as shown:
+                if knee.crop_box:
+                    return is_opposite(np.asarray(shown.convert("L").resize((_SMALL, _SMALL))), pixels, knee.crop_box)
+            from monai_siamgap.transforms.polarity import is_negative_film
+
+            return is_negative_film(pixels, knee.box)
         return False
-    from monai_siamgap.transforms.polarity import is_negative_film  # only now, since it takes seconds
 
-    return is_negative_film(film.pixels, box)
+
+def is_opposite(crop: np.ndarray, pixels: np.ndarray, box: Box) -> bool:
+    """Whether a square crop that was made of an image's box is its negative, judging by the joint."""
+    joint = Box.whole(crop).part(0.2, 0.35, 0.8, 0.7)
+    return bool(np.cov(joint.of(crop).ravel(), joint.of(box.cut(pixels, len(crop))).ravel())[0, 1] < 0)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from monai_siamgap.app.caliper_log import CaliperLog
 from monai_siamgap.app.drawn import drawn_item
-from monai_siamgap.app.film_cache import FilmCache, OpenFilm, Picture
+from monai_siamgap.app.film_cache import FilmCache, Picture
 from monai_siamgap.app.following import JournalFollower
 from monai_siamgap.app.items import ReviewItem, items_of
 from monai_siamgap.app.queues import Queue, disagreements, sampled_knees, visits_together
@@ -232,7 +232,7 @@ class ReviewSession:
             raise UserError("A box gets the model's answer, so first finish this film's knees in the sample.")
         if not source.knee.reason:
             raise UserError("A box can be drawn only on a film that the page shows as refused.")
-        item = self._grade_box(source, self.films.open(source.film), box)
+        item = self._grade_box(source, self.films, box)
         with self._lock:
             self._log.mark_shown(items_of([source.film]))  # the box may lie on any of them
             boxes = [it for it in self._items.values() if it.drawn_on == source.id and it.id != item.id]
@@ -281,7 +281,7 @@ class ReviewSession:
             return self._with_related(item)
 
     @cached_property
-    def _grade_box(self) -> Callable[[ReviewItem, OpenFilm, Box], ReviewItem]:
+    def _grade_box(self) -> Callable[[ReviewItem, FilmCache, Box], ReviewItem]:
         from monai_siamgap.app.box_grader import BoxGrader
 
         return BoxGrader(self._bundle, self.results.request.model)

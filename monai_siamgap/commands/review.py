@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from monai_siamgap.commands.startup import import_monai_quickly
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -29,6 +27,5 @@ def run(options: argparse.Namespace) -> int:
         port=options.port,
         bundle=options.bundle,
         reading=reading | {"columns": options.column},
-        import_monai=import_monai_quickly,
     )
     return 0

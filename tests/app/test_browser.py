@@ -28,8 +28,14 @@ def test_a_sample_is_read_by_keys(page, out, serve):
     expect(page.locator("#name")).to_have_text("Knee 3")
     press(page, "u", "Undone: “replaced” for Knee 2")
     expect(page.locator("#name")).to_have_text("Knee 2")
-    press(page, "l", "Left knee")
-    press(page, "0", "Saved KL-0 for Knee 2")
+    held = []
+    page.route("**/side/L", lambda route: held.append(route))
+    page.wait_for_selector("#stage.seen canvas")
+    page.keyboard.type("l0")  # the grade comes while the side is being saved
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.locator("#status")).to_have_text("Saved KL-0 for Knee 2.")
     press(page, "ArrowDown", "Knee 4")
     press(page, "x", "Saved unreadable for Knee 4")
     expect(page.locator("#name")).to_have_text("Knee 3")

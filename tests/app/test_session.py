@@ -127,6 +127,14 @@ def test_a_drawn_box_is_graded_and_kept_in_the_files_own_pixels(out, whole_film)
     assert [it.knee for it in read_readings(out)] == ["drawn-0", "drawn-0", "drawn-1"]
 
 
+@pytest.mark.parametrize("report", [True, False])
+def test_a_negative_is_shown_with_bone_bright(grader, whole_film, tmp_path, report):
+    Image.fromarray(255 - grey(whole_film)).save(tmp_path / "negative.png")
+    predict(tmp_path / "negative.png", tmp_path / "out", grader, report=report)
+    (row,) = rows_of(session := ReviewSession(tmp_path / "out", "Ann"))
+    assert likeness(session.picture(row["id"], "knee"), box_of(row).of(grey(whole_film))) > 0.9999
+
+
 def test_a_box_can_be_replaced_removed_and_brought_back(out):
     session = ReviewSession(out, "Ann")
     chest = row_of(session, "chest.jpg")["id"]

@@ -19,6 +19,7 @@ export function say(text, failed = false) {
 }
 
 // One action at a time. The page changes only once the server has answered, and gives then() the row concerned.
+// It is true if the action was done.
 export async function act(path, body, then) {
   if (busy) return say("That was ignored, since the last step is still being saved.", true);
   busy = true;
@@ -28,6 +29,7 @@ export async function act(path, body, then) {
     say("");
     const { id, drawn_on, removed, undone } = rows[0];
     then(data.rows.find((it) => it.id === (removed ? drawn_on : id)), undone);
+    return true;
   } catch (error) {
     say(`Not done. ${error.message}`, true);
   } finally {

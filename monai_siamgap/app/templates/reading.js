@@ -13,14 +13,15 @@ import { invert } from "windowing.js";
 
 const VERDICT_KEYS = { 0: "0", 1: "1", 2: "2", 3: "3", 4: "4", p: "replaced", x: "unreadable" };
 const SIDES = { R: "right", L: "left" };
-const state = { lastOfAll: null, isWarned: false, count: "" };
+const state = { lastOfAll: null, isWarned: false, count: "", savingSide: null };
 export const spelled = (verdict) => (verdict.length > 1 ? verdict : `KL-${verdict}`);
 
-function give(verdict) {
+async function give(verdict) {
   const row = current();
   if (!isOnScreen()) return say("Not saved, since the knee is not on screen.", true);
   if (!hasBeenSeen()) return say("Not saved, since this knee had only just appeared. Give its grade again.", true);
   if (row === state.lastOfAll) return say(`Not saved: you have just given ${spelled(row.verdict)}. U takes that back.`, true);
+  if (state.savingSide && !(await state.savingSide)) return; // a grade that follows its side at once waits for it
   act(`/knees/${row.id}/reading`, { verdict }, () => {
     const next = current() === row ? upcoming()[0] : current();
     goTo(next ?? row);
@@ -31,10 +32,10 @@ function give(verdict) {
 
 function setSide(side) {
   if (!hasBeenSeen()) return say("Not saved, since the knee was not on screen yet.", true);
-  act(`/knees/${current().id}/side/${side}`, {}, (row) => {
+  state.savingSide = act(`/knees/${current().id}/side/${side}`, {}, (row) => {
     goTo(current() ?? row);
     say(`Saved ${shortName(row)} as a ${SIDES[side]} knee.`);
-  });
+  }).finally(() => (state.savingSide = null));
 }
 
 function undo() {
