@@ -126,6 +126,7 @@ class Labels:
             ("file", True, lambda: (_file_key(str(it)) for it in (path.absolute(), relative, folder.name / relative))),
             ("file", True, lambda: map(_file_key, aliases)),
             ("file", False, lambda: [_file_key(path.name)]),
+            ("file", False, lambda: [_file_key("/".join(relative.parts[1:]))]),  # from within a dropped folder
             ("tail", True, lambda: [_file_key(str(folder.resolve().name / relative))]),
             ("barcode", True, lambda: [accession, *re.findall(r"\d{7,}", str(relative))]),
             ("patient", False, lambda: _patient_names(relative, tags.patient)),

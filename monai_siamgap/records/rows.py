@@ -27,7 +27,7 @@ STUDY_COLUMNS = (
 """The same for a study's ``knees.csv``."""
 
 LAST_COLUMN = "side_conflict"
-LAST_STUDY_COLUMNS = (LAST_COLUMN, "is_knee", "first_visit", "years_since_baseline", "progressed")
+LAST_STUDY_COLUMNS = (LAST_COLUMN, "is_knee", "first_visit", "years_since_baseline", "progressed", "width_source")
 """Those after the measurements' own, in each table."""
 
 
