@@ -44,8 +44,8 @@ def widths(finding: Finding) -> list[float]:
 
 
 def _values(finding: Finding, unit: str) -> list[float]:
-    found = (finding.value("joint_space", f"jsw_{part}_{unit}") for part in ("medial", "lateral"))
-    return [float(it) for it in found if it is not None]
+    found = [finding.value("joint_space", f"jsw_{part}_{unit}") for part in ("medial", "lateral")]
+    return [] if None in found else [float(it or 0) for it in found]
 
 
 def against_experts(grader: Grader, data: Path) -> Figures:

@@ -114,7 +114,11 @@ def _model_card(metadata: dict[str, Any]) -> str:
         | --- | --- | --- |
         """
     row = "| {} | {value:.3f} | {low:.3f} to {high:.3f} |\n"
-    return textwrap.dedent(head) + "".join(row.format(name, **it) for name, it in summary.get("metrics", {}).items())
+    table = "".join(row.format(name, **it) for name, it in summary.get("metrics", {}).items())
+    table += "".join(f"| {name} | Missing | {why} |\n" for name, why in summary.get("missing_metrics", {}).items())
+    absent = " or ".join(f"KL-{grade}" for grade in summary.get("grades_not_in_training", ()))
+    note = f"\nNo training knee was {absent}, so it knows that only from the model that it started from.\n"
+    return textwrap.dedent(head) + table + note * bool(absent)
 
 
 def _data_terms(run: Run) -> str:

@@ -110,6 +110,19 @@ def page_rows(page):
     return {row["id"]: row for row in rows}
 
 
+def measurements_in(report, row):
+    """A row's measurements, whose wordings the report stores apart."""
+    text, found = report.read_text(), []
+    wordings, _ = json.JSONDecoder().raw_decode(text, re.search('"wordings":', text).end())
+    for wording, readouts, places in row["measurements"]:
+        title, version, remark, _, kinds = wordings[wording]
+        shapes = [
+            Shape(kind, Box(*box), packed, part) for (kind, part), (box, packed) in zip(kinds, places, strict=True)
+        ]
+        found.append({"title": title, "version": version, "remark": remark, "readouts": readouts, "shapes": shapes})
+    return found
+
+
 def numbers_in(content, place=""):
     """Every number in some JSON, by its place."""
     if isinstance(content, dict | list):
@@ -194,19 +207,18 @@ def test_the_page_keeps_the_outlines_where_this_release_draws_them(grader, out, 
     kept, anew = (page_rows((it / "report.html").read_bytes()) for it in (out, tmp_path / "anew"))
     assert kept.keys() == anew.keys()
     for name in (name for name, row in anew.items() if not row["reason"]):
-        (one, severity, lacking), (other, *_) = kept[name]["measurements"], anew[name]["measurements"]
+        one, severity, lacking = measurements_in(out / "report.html", kept[name])
+        other, *_ = measurements_in(tmp_path / "anew/report.html", anew[name])
         assert severity["title"] == "Severity" and severity["readouts"]
         assert lacking["title"] == "Fixed-place width · Rim distance · Convergence angle"
-        assert [shape["kind"] for shape in one["shapes"]] == ["outline", "caliper", "caliper"]
+        assert [shape.kind for shape in one["shapes"]] == ["outline", "caliper", "caliper"]
         assert (one["version"][:2], other["version"][:2]) == ("1+", "2+")
         assert one["remark"].split()[:3] == other["remark"].split()[:3]
         assert (kept[name]["size"], kept[name]["is_crop"]) == (anew[name]["size"], anew[name]["is_crop"])
         assert kept[name]["crop_box"] == pytest.approx(anew[name]["crop_box"], abs=0.1)
         for then, now in zip(one["shapes"], other["shapes"], strict=True):
-            assert then["part"] == now["part"]
-            assert Shape(**then | {"bounds": Box(*then["bounds"])}).points == pytest.approx(
-                Shape(**now | {"bounds": Box(*now["bounds"])}).points, abs=1
-            )
+            assert then.part == now.part
+            assert then.points == pytest.approx(now.points, abs=1)
 
 
 @pytest.mark.slow
