@@ -51,7 +51,7 @@ class Detection(NamedTuple):
 
     @property
     def is_distorted(self) -> bool:
-        """Whether no knee has its proportions."""
+        """Whether no knee has its proportions, so that the film was squashed or stretched beyond what its file says."""
         return not _NATURAL_ASPECTS[0] <= self.aspect <= _NATURAL_ASPECTS[1]
 
     @property

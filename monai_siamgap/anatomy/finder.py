@@ -21,6 +21,7 @@ from monai_siamgap.compute.devices import device_lock
 from monai_siamgap.compute.parallel import cores
 from monai_siamgap.errors import ReasonCode, Refusal, UserError
 from monai_siamgap.radiographs import Radiograph, read_radiograph
+from monai_siamgap.radiographs.dicom import by_detector_spacing
 from monai_siamgap.transforms import CROP_SIZE
 from monai_siamgap.transforms.pixels import cut_box
 
@@ -82,7 +83,7 @@ class LocateKneed(MapTransform):
         if (film := result.film) is None:
             return result
         with device_lock(self._device):
-            location = self.locator(film) if locate else Location(film, [Detection(film.frame)])
+            location = self._located(film) if locate else Location(film, [Detection(film.frame)])
             findings = _findings(result.path, location)
             if not locate:  # the look tells medial from lateral and checks a stated side, but gives none
                 findings[0] = knee = replace(findings[0], fibula=self.locator.glance(film).fibula)
@@ -90,6 +91,17 @@ class LocateKneed(MapTransform):
                     ((side, source, conflicts),) = knee_sides(film, result.path, [Leg(knee.fibula)], False)
                     findings[0] = replace(knee, side=side, side_source=source, side_conflict=conflicts)
         return replace(result, film=location.film, findings=findings)
+
+    def _located(self, film: Radiograph) -> Location:
+        """Where the tags give the pixels two shapes, the knees' proportions choose."""
+        found = self.locator(film)
+        if (
+            not _is_natural(found)
+            and (other := by_detector_spacing(film))
+            and _is_natural(again := self.locator(other))
+        ):
+            return again
+        return found
 
     def _only_knee(self, file: File) -> torch.Tensor | None:
         knee, *others = self.find(file).findings
@@ -111,6 +123,10 @@ def locating_step(preprocessing: Callable) -> LocateKneed:
 def finder_of(bundle: Bundle, device: str = "cpu") -> LocateKneed:
     """A bundle's own :class:`LocateKneed`, for work that needs no grades."""
     return locating_step(bundle.build("preprocessing")).to(device)
+
+
+def _is_natural(location: Location) -> bool:
+    return bool(location.knees) and not any(knee.is_distorted for knee in location.knees)
 
 
 def _findings(path: Path, location: Location) -> list[Finding]:
@@ -139,7 +155,8 @@ def _findings(path: Path, location: Location) -> list[Finding]:
         if code := _obstacle(film, knee):
             finding = finding.refused(_refusal(code))
         elif knee:
-            finding = replace(finding, pixels=_cut(film, knee), fibula=knee.fibula, is_distorted=knee.is_distorted)
+            finding = replace(finding, pixels=_cut(film, knee), fibula=knee.fibula)
+            finding = replace(finding, aspect=knee.aspect, is_distorted=knee.is_distorted)
         findings.append(finding)
     return findings
 

@@ -32,7 +32,7 @@ class Finding(KneeRecord):
     Attributes:
         whole_box: the ``box`` as the locator gave it, which can reach beyond the image.
         fibula: the side of the image on which it lies, ``left`` or ``right``; empty if that is not clear.
-        is_distorted: whether its proportions show that the film was squashed or stretched, beyond what the file says.
+        aspect, is_distorted: as in :class:`Detection`.
         pixels: ``[1, H, W]``, the whole box in the film's own greys, if the knee can be graded.
         crop: of a graded knee, those pixels as a standard crop: ``[1, 299, 299]``, 8 bits, bone bright.
         heat: the Grad-CAM map over the crop, if it was asked for.
@@ -42,6 +42,7 @@ class Finding(KneeRecord):
 
     whole_box: Box | None = field(default=None, repr=False)
     fibula: str = field(default="", repr=False)
+    aspect: float = field(default=1.0, repr=False)
     is_distorted: bool = field(default=False, repr=False)
     pixels: torch.Tensor | None = field(default=None, repr=False)
     crop: torch.Tensor | None = field(default=None, repr=False)

@@ -184,7 +184,11 @@ def _without_header(path: Path, nearest: list[str], missing: list[str], of_films
         if any(map(mentions_grades, nearest)) or find_roles(nearest, {}, of_films)
         else ""
     )
-    examples = "medial=HEADER, or lateral or finding" if finding else "grade=HEADER, or grade_right and grade_left"
+    examples = (
+        "medial=HEADER, or lateral or finding"
+        if finding
+        else "grade=HEADER, or grade_right and grade_left; --column grade= says that it has no grades"
+    )
     advice = (
         f"name each with --column ROLE=HEADER, such as --column {examples}"
         if of_films

@@ -51,7 +51,8 @@ def examples_of(
     for knee in labelled:
         by_path[results.find_film(knee.film.record)].append(knee)
     _tell(len(by_path.pop(None, ())), "their films are gone or changed")
-    paths, seen, pictures = list(filter(None, by_path)), [], []
+    seen: list[StudyKnee] = []
+    paths, pictures = list(filter(None, by_path)), []
     rows: dict[str, list[tuple[int, np.ndarray | None, int]]] = defaultdict(list)
     for path, result in zip(
         paths, tqdm(grader.read(paths), "Reading", len(paths), unit="file", disable=None), strict=True

@@ -10,7 +10,7 @@ from monai_siamgap.measurements.learnt import FindingModel, column_name, finding
 from monai_siamgap.study.wording import decimal, percent
 
 
-def metric_rows(name: str, metrics: dict[str, dict[str, Any]]) -> list[tuple[str, ...]]:
+def metric_rows(name: str, metrics: dict[str, dict[str, Any]]) -> list[tuple[str, str, str, str, str]]:
     """A header, and a row for each column."""
     return [("Column", "Knees", "Patients", "Quadratic kappa", "Same level")] + [
         (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monai_siamgap.anatomy import Finding
-from monai_siamgap.measurements.joint import ONE_BEAM, Joint, JointMeasurement
+from monai_siamgap.measurements.joint import ONE_VIEW, Joint, JointMeasurement
 from monai_siamgap.records.measurements import SCHEME, Code, Column, MeasurementInfo, MeasurementResult
 
 
@@ -21,7 +21,7 @@ class ConvergenceAngle(JointMeasurement):
                 label="opens laterally by",
                 code=Code("JLCA", SCHEME, "Joint line convergence angle"),
                 is_followed=True,
-                needs=(ONE_BEAM,),
+                needs=ONE_VIEW,
             ),
         ),
         method="The joint line convergence angle lay between the femoral and the tibial line through the two fixed "

@@ -17,10 +17,14 @@ from monai_siamgap.records.measurements import ADULT_PLATEAU_MM, Alike, Code, Co
 Item = TypeVar("Item")
 
 COMPARTMENTS = ("medial", "lateral")
-ONE_BEAM = Alike("rim_distance_pct", margin=1.25, cause="rim")
-"""About 1 mm, which trials allow between a knee's films."""
+ONE_VIEW = (
+    Alike("knee_aspect", 0.1, cause="spacing", is_required=False),
+    Alike("rim_distance_pct", margin=1.25, cause="rim"),
+)
+"""Neither film is squashed, and their rims lie within about 1 mm, which trials allow between a knee's films."""
 
-_ONE_SCALE = (Alike("spacing_source", cause="spacing"), Alike("plateau_mm", 0.1, cause="spacing"))  # or one was resized
+# A plateau does not grow, so a film on which it seems to was resized or magnified.
+_ONE_SCALE = (Alike("spacing_source", cause="spacing"), Alike("plateau_mm", 0.05, cause="spacing"))
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Joint:
 
 def length_columns(name: str, meaning: str, parts: Sequence[str], codes: Sequence[Code], **more: Any) -> list[Column]:
     """``NAME_pct`` of each part, and then ``NAME_mm``, with a code for each unit. ``{}`` stands for the part."""
-    units = (("pct", "%", "% of the plateau", (ONE_BEAM,)), ("mm", "mm", "mm", (*_ONE_SCALE, ONE_BEAM)))
+    units = (("pct", "%", "% of the plateau", ONE_VIEW), ("mm", "mm", "mm", (*_ONE_SCALE, *ONE_VIEW)))
     return [
         Column(
             f"{name.format(part)}_{suffix}",

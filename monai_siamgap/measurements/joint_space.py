@@ -27,7 +27,7 @@ REMARKS = {
     ),
     "NominalScannedPixelSpacing": f"Millimetres are by Nominal Scanned Pixel Spacing (0018,2010). {_AT_DETECTOR}",
     "header": f"Millimetres are by the spacing in the file's header. {_MAGNIFIED}",
-    "no_spacing": "There are no millimetres, since no pixel spacing fits the file's field of view and a knee.",
+    "no_spacing": "There are no millimetres, since no pixel spacing fits the file's other tags and a knee.",
     "no_floor": "There is no {} width, since the plateau's floor cannot be told from its rim.",
     "no_fibula": "The joint space has no widths, since the fibula is not clear enough to tell medial from lateral.",
     "distorted": "The joint space has no widths, since the knee's proportions show a squashed or stretched film.",
@@ -63,13 +63,14 @@ class JointSpaceWidth(Measurement):
             ),
             Column("spacing_source", "What gave the millimetres", kind="string", shown="study"),
             Column("plateau_mm", "The tibial plateau's width", "mm", shown="nowhere"),
+            Column("knee_aspect", "The knee's height over its width", shown="nowhere"),
         ),
         code=Code("JOINT_SPACE", SCHEME, "Tibiofemoral joint space"),
         legend="Minimum widths; % is of the tibial plateau's width.",
         method="The minimum joint space width of each compartment was measured automatically within its weight-bearing "
         "part. From version 2 on, two visits were compared only where their medial rim distances lay within 1.25 % of "
-        "the plateau, which is about 1 mm. Millimetres also needed a pixel spacing from the same source, and plateau "
-        "widths within 10 %.",
+        "the plateau, which is about 1 mm, and the knee's proportions within 10 %. Millimetres also needed a pixel "
+        "spacing from the same source, and plateau widths within 5 %.",
         limits="Narrowing is negative. Another position of the knee looks like a change. Millimetres are corrected for "
         "magnification only where the files state it.",
         remark_name="jsw_remark",
@@ -108,6 +109,7 @@ def widths_of(margins: Margins, plateaus: Sequence[Plateau], knee: Finding, film
     joint = Joint(margins, plateaus, knee.fibula, (across, down * film.aspect), film.spacings)
     calipers = joint.with_a_floor(margins.calipers(joint.pixel))
     values = joint.lengths({f"jsw_{part}": it.length for part, it in calipers.items()})
+    values["knee_aspect"] = knee.aspect
     if joint.spacing:
         values |= {"spacing_source": joint.spacing.source, "plateau_mm": joint.plateau * joint.spacing.column_mm}
     withheld = " or ".join(part for part in COMPARTMENTS if part not in calipers)

@@ -1,10 +1,13 @@
 """A DICOM file to an upright radiograph."""
 
+import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.tag import Tag
 
 from monai_siamgap.errors import ReasonCode, Refusal
 from monai_siamgap.radiographs.decoding import stored_values
@@ -53,6 +56,21 @@ def read_dicom(path: Path, threads: int) -> Radiograph:
     has_spacing = aspect != 1 or bool(size)
     film = Radiograph(pixels, aspect, header, exposed, has_spacing, spacings=spacings(header), tags=tags, image=image)
     return film.turned(tags.orientation.turns_to_upright)
+
+
+def by_detector_spacing(film: Radiograph) -> Radiograph | None:
+    """A film without its Pixel Spacing, if the next tag gives its pixels another shape."""
+    if film.header is None or "PixelSpacing" not in film.header:
+        return None
+    others = Dataset({tag: it for tag, it in film.header.items() if tag != Tag("PixelSpacing")})
+    own, size = pixel_size(film.header), pixel_size(others)
+    if (
+        not (own and size)
+        or max(size) > 5 * min(size)
+        or math.isclose(size[0] / size[1], own[0] / own[1], rel_tol=0.01)
+    ):
+        return None
+    return replace(film.turned(4 - film.turns), aspect=size[0] / size[1], spacings=spacings(others)).turned(film.turns)
 
 
 def refused_image_hash(path: Path, decodes: bool) -> str:

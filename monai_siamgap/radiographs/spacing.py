@@ -39,18 +39,16 @@ def spacings(header: Dataset) -> tuple[Spacing, ...]:
     shape = next((rows / columns for rows, columns in sizes.values()), 1)
     sizes = {tag: it for tag, it in sizes.items() if not _is_default(it[1]) and _is_near(it[0] / it[1], shape)}
     detector = next((sizes[tag] for tag in _AT_DETECTOR if tag in sizes), None)
-    factor = number(header, "EstimatedRadiographicMagnificationFactor")
+    imager, factor = sizes.get(_AT_DETECTOR[0]), number(header, "EstimatedRadiographicMagnificationFactor")
     found = []
     for tag, size in sizes.items():
-        if tag == _AT_PATIENT and _is_calibrated(header, size, detector):
+        is_magnified = imager and _is_near(size[1], imager[1]) and 1 < factor < _MOST_STATED
+        if tag == _AT_PATIENT and not is_magnified and _is_calibrated(header, size, detector):
             if _fills_field(header, detector or size, 1 if detector else _MOST_MAGNIFIED) or _fills_field(header, size):
                 found.append(Spacing(size[1], f"calibrated {tag}"))
         elif _fills_field(header, size):
-            imager = sizes.get(_AT_DETECTOR[0])
-            if imager and _is_near(size[1], imager[1]) and 1 < factor < _MOST_STATED:
-                found.append(Spacing(size[1] / factor, f"corrected {_AT_DETECTOR[0]}"))
-            else:
-                found.append(Spacing(size[1], tag))
+            corrected = is_magnified and Spacing(size[1] / factor, f"corrected {_AT_DETECTOR[0]}")
+            found.append(corrected or Spacing(size[1], tag))
     return tuple(found)
 
 

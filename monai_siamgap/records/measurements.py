@@ -39,12 +39,14 @@ class Alike(NamedTuple):
         column: its name. A text must be the same at both.
         tolerance, margin: a number may differ by this share of the first, and by this much.
         cause: the word under which a summary counts the pairs that do not agree; by default the column's name.
+        is_required: whether two visits that both lack it are unlike.
     """
 
     column: str
     tolerance: float = 0.0
     margin: float = 0.0
     cause: str = ""
+    is_required: bool = True
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from monai_siamgap.labels.visits import days_of
 from monai_siamgap.records.knees import KneeRecord
-from monai_siamgap.records.measurements import Alike, Column, MeasurementInfo
+from monai_siamgap.records.measurements import Alike, Column
 from monai_siamgap.study.knee_visits import KneeVisit
 
 NO_VALUE, OTHER_VERSION = "no_value", "version"
@@ -34,23 +35,22 @@ class GradeChange:
     progressed: bool | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class MeasuredChange:
-    """Since a knee's first visit with a value of one measurement.
+class MeasuredChange(NamedTuple):
+    """Of one column, since a knee's baseline for it: its first visit with a value that others can be compared with.
 
     Attributes:
-        values: by column, where the two visits can be compared.
-        causes: for the other columns, why they cannot.
+        value: None if the two visits cannot be compared.
+        cause: why they cannot.
         years: between the two, if that is known.
         is_baseline: whether they are the same.
-        has_value: whether this visit has a followed value.
+        has_value: whether this visit has a value.
     """
 
-    values: Mapping[str, float] = field(default_factory=dict)
-    causes: Mapping[str, str] = field(default_factory=dict)
-    years: float | None = None
-    is_baseline: bool = False
-    has_value: bool = False
+    value: float | None
+    cause: str
+    years: float | None
+    is_baseline: bool
+    has_value: bool
 
 
 def courses(visits: Sequence[KneeVisit]) -> list[list[KneeVisit]]:
@@ -99,30 +99,29 @@ def grade_changes(course: Sequence[KneeVisit], threshold: float) -> dict[KneeVis
 
 
 def measured_changes(
-    course: Sequence[KneeVisit], info: MeasurementInfo, owners: Mapping[str, str]
+    course: Sequence[KneeVisit], column: Column, owners: Mapping[str, str]
 ) -> dict[KneeVisit, MeasuredChange]:
-    """For each of a knee's visits that a measurement has seen. ``owners`` names the measurement of each column."""
-    columns = info.followed_columns
-    results = {it: result for it in course if columns and (result := it.answer.measurements.get(info.name))}
-    with_values = [it for it, result in results.items() if any(column.name in result.values for column in columns)]
+    """For each of a knee's visits that the model graded. ``owners`` names the measurement of each column."""
+    owner, knees = owners[column.name], {it: it.answer for it in course}
+    if not any(owner in knee.measurements for knee in knees.values()):
+        return {}
+    values = {it: knee.value(owner, column.name) for it, knee in knees.items() if knee.measurements}
+    known = [it for it, value in values.items() if value is not None]
+    comparable = (it for it in known if len(known) == 1 or not _obstacle(knees[it], knees[it], column, owners))
+    baseline = next(comparable, (known or list(values))[0])
     changes = {}
-    for visit, result in results.items():
-        baseline = (with_values or list(results))[0]
-        first, causes, values = results[baseline], {}, {}
-        for it in columns:
-            if visit is not baseline and (cause := _obstacle(baseline.answer, visit.answer, it, owners)):
-                causes[it.name] = cause
-            elif it.name in result.values:
-                values[it.name] = round(float(result.values[it.name]) - float(first.values[it.name]), it.decimals)
+    for visit, value in values.items():
+        cause = "" if visit is baseline else _obstacle(knees[baseline], knees[visit], column, owners)
+        change = None if cause or value is None else round(float(value) - float(values[baseline] or 0), column.decimals)
         years = years_between(baseline, visit)
-        changes[visit] = MeasuredChange(values, causes, years, visit is baseline, visit in with_values)
+        changes[visit] = MeasuredChange(change, cause, years, visit is baseline, value is not None)
     return changes
 
 
 def _obstacle(first: KneeRecord, later: KneeRecord, column: Column, owners: Mapping[str, str]) -> str:
     """Why a column has no change between two visits, if it has none."""
-    one, other = (knee.measurements[owners[column.name]] for knee in (first, later))
-    if one.version != other.version:
+    one, other = (knee.measurements.get(owners[column.name]) for knee in (first, later))
+    if not (one and other) or one.version != other.version:
         return OTHER_VERSION
     if not (one.values and other.values):
         return NO_VALUE
@@ -139,4 +138,4 @@ def _are_alike(first: KneeRecord, later: KneeRecord, need: Alike, measurement: s
     one, other = first.value(measurement, need.column), later.value(measurement, need.column)
     if isinstance(one, int | float) and isinstance(other, int | float):
         return round(abs(other - one), 9) <= need.tolerance * abs(one) + need.margin
-    return one is not None and one == other
+    return one == other and (one is not None or not need.is_required)

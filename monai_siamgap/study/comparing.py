@@ -1,5 +1,6 @@
 """Prevalence and change for each group of knees, and each group's difference from the first."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,22 +16,28 @@ _PREVALENCE = ("prevalence", "prevalence_basis", "prevalence_knees")
 
 def compare_groups(table: KneeTable, grades: Sequence[int], charted: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """``by_group`` of ``summary.json``. ``grades`` are the model's, and ``charted`` has columns by measurement."""
-    names = sorted(set(table.groups.values()), key=lambda it: (len(it) if it.isdigit() else 0, it.casefold()))
+    names = sorted(set(table.groups.values()), key=lambda it: re.sub(r"\d+", lambda n: n[0].zfill(20), it.casefold()))
     groups = [_group(table, name, grades, charted) for name in names]
     differences = [
         {"group": it["name"], "reference": names[0]} | _share_differences(it, groups[0]) for it in groups[1:]
     ]
     numbers = {visit: names.index(name) for visit, name in table.groups.items()}
-    for info in table.measurements:
-        courses = [it for it in table.measured_changes[info.name] if len(it) > 1 and next(iter(it)) in numbers]
-        for column in info.followed_columns if courses else ():
-            for key, observe in (("mean", last_changes), ("per_year", rates)):
-                means = means_of(seen, numbers) if (seen := observe(courses, column.name)) else None
+    for measurement, by_column in table.measured_changes.items():
+        for column, courses in by_column.items():
+            courses = [it for it in courses if len(it) > 1 and next(iter(it)) in numbers]
+            for key, observe in (("mean", last_changes), ("per_year", rates)) if courses else ():
+                means = means_of(seen, numbers) if (seen := observe(courses)) else None
                 for number, it in enumerate(differences, 1):
-                    found = it.setdefault(f"{info.name}_change", {}).setdefault(column.name, {})
+                    found = it.setdefault(f"{measurement}_change", {}).setdefault(column, {})
                     found[key] = means and means.difference(number, 0)
     without = sum(it.is_knee and it.is_first and it not in numbers for it in table.visits)
-    return {"column": table.group_column, "groups": groups, "differences": differences, "without_group": without}
+    return {
+        "column": table.group_column,
+        "groups": groups,
+        "differences": differences,
+        "without_group": without,
+        "without_films": table.without_films,
+    }
 
 
 def _group(table: KneeTable, name: str, grades: Sequence[int], charted: Mapping[str, Sequence[str]]) -> dict[str, Any]:
@@ -40,19 +47,20 @@ def _group(table: KneeTable, name: str, grades: Sequence[int], charted: Mapping[
     visits = list(filter(is_own, table.visits))
     sample = replace(table.sample, population=list(filter(is_own, table.sample.population)))
     knees, prevalence = [it for it in visits if it.is_knee and it.is_first], first_prevalence(visits, sample, grades)
+    changes = [it for it in table.grade_changes if is_own(next(iter(it), None))]
     found = {
         "name": name,
         "knees": len(knees),
         "patients": len({it.knee.film.patient for it in knees}),
         **{key: prevalence[key] for key in _PREVALENCE},
-        "progression": progression(it for it in table.grade_changes if is_own(next(iter(it), None))),
+        "progression": progression(changes, sum(map(is_own, table.replaced))),
         "over_time": {},
     }
-    for info in table.measurements:
-        courses = [it for it in table.measured_changes[info.name] if is_own(next(iter(it), None))]
-        if change := mean_changes(courses, info):
-            found[f"{info.name}_change"] = change
-            found["over_time"] |= {column: over_time(courses, column) for column in charted[info.name]}
+    for measurement, by_column in table.measured_changes.items():
+        own = {column: [it for it in courses if is_own(next(iter(it), None))] for column, courses in by_column.items()}
+        if change := mean_changes(own):
+            found[f"{measurement}_change"] = change
+            found["over_time"] |= {column: over_time(own[column]) for column in charted[measurement]}
     return found
 
 

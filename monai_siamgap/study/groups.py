@@ -40,6 +40,12 @@ def groups_of(visits: Sequence[KneeVisit], rows: Sequence[LabelRow]) -> dict[Kne
     return found
 
 
+def without_films(films: Sequence[StudyFilm], rows: Sequence[LabelRow]) -> int:
+    """How many patients or files have a group, and no film among the results."""
+    seen = {identity(row.patient or row.file) for film in films for row in film.named}
+    return len({identity(row.patient or row.file) for row in rows if row.group} - seen)
+
+
 def _group(films: Sequence[StudyFilm], side: str) -> str:
     rows = {identity(row.group): row for film in films for row in film.named if row.group and row.side in ("", side)}
     if len(rows) > 1:

@@ -12,18 +12,17 @@ from monai_siamgap.records.models import SEVERITY_THRESHOLD
 from monai_siamgap.records.rows import LAST_STUDY_COLUMNS, STUDY_COLUMNS, study_columns
 from monai_siamgap.study.changes import (
     GradeChange,
-    MeasuredChange,
     courses,
     grade_changes,
     measured_changes,
     years_between,
 )
-from monai_siamgap.study.groups import groups_of
+from monai_siamgap.study.groups import groups_of, without_films
 from monai_siamgap.study.knee_visits import KneeVisit, knee_visits
 from monai_siamgap.study.loading import Study
 from monai_siamgap.study.sampling import random_sample
 
-_NO_GRADE_CHANGE, _NO_MEASURED_CHANGE, _NOT_MEASURED = GradeChange(), MeasuredChange(), MeasurementResult()
+_NO_GRADE_CHANGE, _NOT_MEASURED = GradeChange(), MeasurementResult()
 
 
 class KneeTable:
@@ -33,7 +32,9 @@ class KneeTable:
         visits: the rows.
         sample: the random one among them.
         measurements: those that any row may have.
-        grade_changes, measured_changes: for each knee that can be followed; the second by the measurement's name.
+        grade_changes, measured_changes: for each knee that can be followed; the second by measurement and column.
+        without_films: how many patients the table puts in a group who have no film.
+        replaced: the baselines of the knees that were replaced later.
         groups, group_column: of the visits that have one, and the header of the label table's column for them.
     """
 
@@ -49,9 +50,18 @@ class KneeTable:
         knees = courses(self.visits)
         self.grade_changes = [grade_changes(knee, severity_threshold) for knee in knees]
         owners = {column.name: info.name for info in measurements for column in info.columns}
-        self.measured_changes = {it.name: [measured_changes(knee, it, owners) for knee in knees] for it in measurements}
+        self.measured_changes = {
+            info.name: {it.name: [measured_changes(knee, it, owners) for knee in knees] for it in info.followed_columns}
+            for info in measurements
+        }
+        self.replaced = [
+            next(iter(changes))
+            for knee, changes in zip(knees, self.grade_changes, strict=True)
+            if changes and any(it.status == "replaced" and it.place > next(iter(changes)).place for it in knee)
+        ]
         self.group_column = next(iter(study.table.roles.get(GROUP, ())), "")
         self.groups = groups_of(self.visits, study.table.rows) if self.group_column else {}
+        self.without_films = without_films(study.films, study.table.rows)
         self._years = {
             visit: years_between(next(iter(changes)), visit)
             for knee, changes in zip(knees, self.grade_changes, strict=True)
@@ -72,16 +82,18 @@ class KneeTable:
     def rows(self) -> Iterator[list[Any]]:
         """The cells of ``columns``, with None for what is not known."""
         columns, of_grade = self.columns, _by_visit(self.grade_changes)
-        of_measurement = {name: _by_visit(changes) for name, changes in self.measured_changes.items()}
+        of_column = {
+            f"{name}_change": _by_visit(it) for own in self.measured_changes.values() for name, it in own.items()
+        }
         for visit in self.visits:
             own = _cells(
                 visit, of_grade.get(visit, _NO_GRADE_CHANGE), visit in self.sample.knees, self._years.get(visit)
             )
             cells = dict(zip((*STUDY_COLUMNS, *LAST_STUDY_COLUMNS), own, strict=True))
-            for name, changes in of_measurement.items():
+            for name in self.measured_changes:
                 result = visit.answer.measurements.get(name, _NOT_MEASURED)
                 cells |= {**result.values, f"{name}_version": result.version}
-                cells |= {f"{it}_change": value for it, value in changes.get(visit, _NO_MEASURED_CHANGE).values.items()}
+            cells |= {name: changes[visit].value for name, changes in of_column.items() if visit in changes}
             if self.group_column:
                 cells[columns[-1]] = self.groups.get(visit)
             yield list(map(cells.get, columns))

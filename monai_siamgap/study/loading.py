@@ -151,7 +151,9 @@ def _tell_of_table(study: Study, none_fits: str) -> None:
     graded, reasons = sum(bool(row.verdicts) for row in study.table.rows), defaultdict(list)
     for row, why in study.unmatched.items():
         reasons[why].append(row.number)
-    if len(study.unmatched) == graded and (graded or not any(film.rows for film in study.films)):
+    if len(study.unmatched) == graded and (
+        graded or not any(film.rows or any(it.group for it in film.named) for film in study.films)
+    ):
         advice = "give it a file column with the paths of predictions.csv, or the patients that the films have"
         raise UserError(f"{none_fits}: {max(reasons, key=lambda it: len(reasons[it]), default=advice)}")
     if not graded:

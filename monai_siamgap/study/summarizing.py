@@ -79,14 +79,14 @@ def summarize(
         "counts": counts_of(study, table.visits, table.sample, len(not_images)),
         "sample": _sample(table),
         **prevalence(table.visits, table.sample, request.model.grades),
-        "progression": progression(table.grade_changes),
+        "progression": progression(table.grade_changes, len(table.replaced)),
         "severity_threshold": request.model.severity_threshold,
         "measurements": {info.name: _measurement(table, info, charted[info.name]) for info in table.measurements},
     }
     if found := agreement(table.visits, table.sample):
         summary["agreement"] = found
     for info in table.measurements:
-        if change := mean_changes(table.measured_changes[info.name], info):
+        if change := mean_changes(table.measured_changes[info.name]):
             summary[f"{info.name}_change"] = change
     if by:
         summary["by_group"] = compare_groups(table, request.model.grades, charted)
@@ -126,12 +126,15 @@ def _left_out(study: Study, table: KneeTable, not_images: Sequence[str]) -> Iter
 
 def _measurement(table: KneeTable, info: MeasurementInfo, charted: Sequence[str]) -> dict[str, Any]:
     """How many knee-visits each version measured, and knees twice or by different versions; and the charts' numbers."""
-    results, courses = (it.answer.measurements.get(info.name) for it in table.visits), table.measured_changes[info.name]
-    last = [own[-1] for course in courses if len(own := [it for it in course.values() if it.has_value]) > 1]
+    results, by_column = (
+        (it.answer.measurements.get(info.name) for it in table.visits),
+        table.measured_changes[info.name],
+    )
+    knees = [[it for course in courses for it in course.values()] for courses in zip(*by_column.values(), strict=True)]
     return {
         "versions": dict(Counter(result.version for result in results if result)),
-        "followed": len(last),
-        "mixed_versions": sum(OTHER_VERSION in change.causes.values() for change in last),
+        "followed": sum(any(it.has_value and not it.is_baseline for it in changes) for changes in knees),
+        "mixed_versions": sum(any(it.cause == OTHER_VERSION for it in changes) for changes in knees),
         "by_grade": {name: by_grade(table.visits, info, name) for name in charted},
-        "over_time": {name: over_time(courses, name) for name in charted},
+        "over_time": {name: over_time(by_column[name]) for name in charted},
     }

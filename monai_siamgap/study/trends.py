@@ -25,8 +25,8 @@ class Observation(NamedTuple):
     weight: float = 1
 
 
-def progression(changes: Iterable[Mapping[KneeVisit, GradeChange]]) -> dict[str, Any]:
-    """Counts of knees, each once however many visits it has; and two of them as shares."""
+def progression(changes: Iterable[Mapping[KneeVisit, GradeChange]], replaced: int) -> dict[str, Any]:
+    """Counts of knees, each once however many visits it has; and two of them as shares. Some were ``replaced``."""
     followed = {next(iter(of_knee)): list(of_knee.values())[1:] for of_knee in changes if len(of_knee) > 1}
     worsened = {knee: bool(later[-1].progressed) for knee, later in followed.items()}
     at_risk = {knee: later for knee, later in followed.items() if later[0].incident_oa is not None}
@@ -36,6 +36,7 @@ def progression(changes: Iterable[Mapping[KneeVisit, GradeChange]]) -> dict[str,
         "worsened": sum(worsened.values()),
         "improved": sum((it[-1].grade or 0) < 0 and not it[-1].is_noise for it in followed.values()),
         "within_noise": sum(later[-1].is_noise for later in followed.values()),
+        "replaced": replaced,
         "at_risk": len(at_risk),
         "incident": sum(incident.values()),
         "mixed_sources": sum(any(it.mixes_sources for it in later) for later in followed.values()),
@@ -51,19 +52,21 @@ def _share(hits: Mapping[KneeVisit, bool]) -> Estimate | None:
     return estimate(values.mean(), *proportion_limits(values, patients))
 
 
-def last_changes(courses: Iterable[Course], name: str) -> list[Observation]:
-    """Each knee's change in a column, from its first measured visit to its last, if those can be compared."""
-    last = (next((it for it in reversed(list(own.items())) if it[1].has_value), None) for own in courses)
-    return [
-        Observation(it[0], it[1].values[name]) for it in last if it and name in it[1].values and not it[1].is_baseline
-    ]
-
-
-def rates(courses: Iterable[Course], name: str) -> list[Observation]:
-    """Each knee's change a year, over all its visits that can be compared with its first and have a time."""
+def last_changes(courses: Iterable[Course]) -> list[Observation]:
+    """Each knee's change from its baseline to its last measured visit, if those can be compared."""
     found = []
     for course in courses:
-        points = [(it.years, it.values[name]) for it in course.values() if name in it.values and it.years is not None]
+        for visit, it in [(visit, it) for visit, it in course.items() if it.has_value][-1:]:
+            if it.value is not None and not it.is_baseline:
+                found.append(Observation(visit, it.value))
+    return found
+
+
+def rates(courses: Iterable[Course]) -> list[Observation]:
+    """Each knee's change a year, over all its visits that can be compared with its baseline and have a time."""
+    found = []
+    for course in courses:
+        points = [(it.years, it.value) for it in course.values() if it.value is not None and it.years is not None]
         if len(points) > 1 and (fitted := slope(*zip(*points, strict=True)))[1]:
             found.append(Observation(next(iter(course)), *fitted))
     return found
@@ -76,14 +79,14 @@ def means_of(observations: Sequence[Observation], groups: Mapping[KneeVisit, int
     return GroupMeans(np.array(values), np.array([it.cluster for it in visits]), numbers, np.array(weights))
 
 
-def mean_changes(courses: Sequence[Course], info: MeasurementInfo) -> dict[str, Any]:
+def mean_changes(by_column: Mapping[str, Sequence[Course]]) -> dict[str, Any]:
     """By column, how much the knees changed, and which pairs of visits were left out. Nothing if no knee has two."""
-    courses = [it for it in courses if len(it) > 1]
-    return {it.name: _of_column(courses, it.name) for it in info.followed_columns if courses}
+    followed = {name: [it for it in courses if len(it) > 1] for name, courses in by_column.items()}
+    return {name: _of_column(courses) for name, courses in followed.items() if courses}
 
 
-def _of_column(courses: Sequence[Course], name: str) -> dict[str, Any]:
-    last, yearly = last_changes(courses, name), rates(courses, name)
+def _of_column(courses: Sequence[Course]) -> dict[str, Any]:
+    last, yearly = last_changes(courses), rates(courses)
     pairs = [it for course in courses for it in course.values() if not it.is_baseline]
     srm = None
     if yearly:
@@ -97,7 +100,7 @@ def _of_column(courses: Sequence[Course], name: str) -> dict[str, Any]:
         "per_year": means_of(yearly).mean() if yearly else None,
         "srm": srm,
         "pairs": len(pairs),
-        "left_out": dict(sorted(Counter(it.causes[name] for it in pairs if name in it.causes).items())),
+        "left_out": dict(sorted(Counter(it.cause for it in pairs if it.cause).items())),
     }
 
 
@@ -133,13 +136,10 @@ def by_grade(visits: Sequence[KneeVisit], info: MeasurementInfo, name: str) -> l
     ]
 
 
-def over_time(courses: Sequence[Course], name: str) -> list[dict[str, Any]]:
+def over_time(courses: Sequence[Course]) -> list[dict[str, Any]]:
     """The mean change in a column at a few times after baseline."""
     points = [
-        (visit, it.years, it.values[name])
-        for own in courses
-        for visit, it in own.items()
-        if it.years and name in it.values
+        (visit, it.years, it.value) for own in courses for visit, it in own.items() if it.years and it.value is not None
     ]
     longest = max((years for _, years, _ in points), default=0)
     step, steps = next((it for it in _STEPS if longest <= _MOST_STEPS * it), _STEPS[-1]), defaultdict(list)

@@ -70,6 +70,9 @@ def headline(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             if (it := summary[f"{info.name}_change"][column.name])["per_year"]:
                 rate = decimal(it["per_year"], 3)
                 lines.append(f"{column.meaning}: a change of {rate} a year, in {it['per_year_knees']:,} knees.")
+                for it in summary.get("by_group", {}).get("differences", ()):
+                    if rate := it.get(f"{info.name}_change", {}).get(column.name, {}).get("per_year"):
+                        lines.append(f"  {it['group']} less {it['reference']}: {decimal(rate, 3)} a year.")
     return lines
 
 
@@ -187,7 +190,15 @@ def cautions(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]) -
             f"Knees whose change compares a reader's grade with the model's: {mixed:,}. "
             "The column model_grade_change has the model's at both visits.",
         ),
+        (
+            replaced := summary["progression"]["replaced"],
+            f"Knees that were replaced during follow-up, and whose changes end at the visit before: {replaced:,}.",
+        ),
         *_of_changes(summary, measurements),
+        (
+            without_films := summary.get("by_group", {}).get("without_films"),
+            f"Patients or files that the label table puts in a group, and that have no film: {without_films or 0:,}.",
+        ),
         (
             without_group := summary.get("by_group", {}).get("without_group"),
             f"Knees that the label table puts in no group: {without_group or 0:,}.",
@@ -219,8 +230,8 @@ def _of_changes(summary: dict[str, Any], measurements: Sequence[MeasurementInfo]
     for info in measurements:
         yield (
             mixed := summary["measurements"][info.name]["mixed_versions"],
-            f"Knees whose {info.title.lower()} has no change, because different versions measured their visits: "
-            f"{mixed:,}. To measure all alike, grade the films again into a new folder.",
+            f"Knees with a visit whose {info.title.lower()} has no change, because different versions measured their "
+            f"visits: {mixed:,}. To measure all alike, grade the films again into a new folder.",
         )
         for it in summary.get(f"{info.name}_change", {}).values():
             most |= Counter(it["left_out"])

@@ -14,7 +14,7 @@ from monai_siamgap.measurements.base import Measurements
 from monai_siamgap.measurements.joint_space import REMARKS
 from scripts.measure_landmarks import against_people, angle_differences
 from tests.inference.support import PlantedWidth, planted_plateaus, planted_reading
-from tests.support import dicom, rows_by, save
+from tests.support import dicom, grey, rows_by, save
 
 
 def row_of(tmp_path, fibula="right"):
@@ -91,3 +91,12 @@ def test_the_fixed_widths_and_the_angle_agree_with_peoples_landmarks(grader, dat
     assert figures["jsw_medial_fixed_pct, correlation"] >= 0.91
     assert figures["jsw_lateral_fixed_pct, correlation"] >= 0.86
     assert figures["jlca_deg, mean error"] <= 0.75
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_a_pixel_spacing_of_a_false_shape_hides_no_good_tag(grader, whole_film, tmp_path, turns):
+    tags = {"ImagerPixelSpacing": [0.3, 0.3]}
+    films = [dicom(np.rot90(grey(whole_film), turns), **tags | more) for more in ({}, {"PixelSpacing": [0.6, 0.3]})]
+    plain, false = rows_by(grader, *(save(it, tmp_path / f"{at}.dcm") for at, it in enumerate(films)))
+    assert plain["jsw_medial_mm"]
+    assert false == plain | {"file": false["file"]}

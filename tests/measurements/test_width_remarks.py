@@ -32,6 +32,7 @@ def field(*mm):
             0.4,
         ),
         (MAGNIFIED | {"PixelSpacing": [0.4, 0.4]}, "corrected ImagerPixelSpacing", 0.32),
+        (MAGNIFIED | CALIBRATED | {"PixelSpacing": [0.4, 0.4]}, "corrected ImagerPixelSpacing", 0.32),
         (MAGNIFIED | {"PixelSpacing": [0.32, 0.32]}, "calibrated PixelSpacing", 0.32),
         *(
             (MAGNIFIED | {"EstimatedRadiographicMagnificationFactor": it}, "ImagerPixelSpacing", 0.4)

@@ -9,7 +9,7 @@ from monai_siamgap.measurements import JointSpaceWidth, RimDistance
 from monai_siamgap.records.measurements import MeasurementResult
 from monai_siamgap.study.summarizing import summarize
 from scripts.measure_progression import answers, counted, second_crops
-from tests.study.made_up import MadeUp, knee
+from tests.study.made_up import MadeUp, knee, refused
 from tests.support import read_rows
 
 
@@ -156,3 +156,45 @@ def test_a_group_is_of_a_knee_at_all_its_visits(made, tmp_path, table, by, expec
         return
     summarize(made.results, tmp_path / "out", made.labels(table), by=by)
     assert [row["group_side" if by == "side" else by] for row in read_rows(tmp_path / "out/knees.csv")] == expected
+
+
+def test_each_column_has_its_own_baseline_and_a_squashed_or_resized_film_no_change(made):
+    def visit(year, **values):
+        usual = {
+            "jsw_medial_mm": 4.0,
+            "jsw_lateral_pct": 7.0,
+            "spacing_source": "header",
+            "plateau_mm": 80,
+            "knee_aspect": 1.08,
+        }
+        known = {name: it for name, it in (usual | values).items() if it is not None}
+        add(
+            made,
+            "1",
+            year,
+            knee("R", 2, joint_space=MeasurementResult(known), rim=MeasurementResult({"rim_distance_pct": 1})),
+        )
+
+    visit(2020, jsw_medial_mm=None)
+    visit(2021)
+    visit(2022, jsw_medial_mm=3.8)
+    visit(2023, jsw_medial_mm=3.7, plateau_mm=74)
+    visit(2024, jsw_medial_mm=3.2, jsw_lateral_pct=5.6, knee_aspect=0.9)
+    assert made.cells("jsw_medial_mm_change", "jsw_lateral_pct_change") == [
+        (None, 0),
+        (0, 0),
+        (-0.2, 0),
+        (None, 0),
+        (None, None),
+    ]
+
+
+def test_replaced_knees_and_patients_without_films_are_counted(made, tmp_path):
+    add(made, "1", 2020, measured("R"))
+    add(made, "1", 2022, refused("replaced", "R"))
+    summary = summarize(
+        made.results, tmp_path / "out", made.labels("patient,visit,arm\n1,V1,A\n1,V2,A\n2,V1,B\n"), by="arm"
+    )
+    assert (summary["progression"]["replaced"], summary["by_group"]["groups"][0]["progression"]["replaced"]) == (1, 1)
+    assert summary["by_group"]["without_films"] == 1
+    assert any("replaced during follow-up" in it for it in summary["cautions"])

@@ -71,7 +71,7 @@ def test_the_summary_has_the_mean_change_to_the_last_measured_visit(made, tmp_pa
     assert "−1.50 (−7.85 to 4.85)" in (tmp_path / "out/summary.html").read_text()
     widths = [f"jsw_{part}_{unit}" for unit in ("pct", "mm") for part in ("medial", "lateral")]
     last = ["file", *widths, *(f"{name}_change" for name in widths), "spacing_source", "joint_space_version"]
-    last += ["side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed"]
+    last += ["side_conflict", "is_knee", "first_visit", "years_since_baseline", "progressed", "width_source"]
     assert list(read_rows(tmp_path / "out/knees.csv")[0])[-len(last) :] == last
 
 
