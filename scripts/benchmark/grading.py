@@ -13,6 +13,8 @@ import torch
 from pydicom import uid
 
 from monai_siamgap import Bundle, Grader, predict
+from monai_siamgap.anatomy.outliner import Outliner
+from monai_siamgap.bundles.migration import JOINT_SPACE
 from monai_siamgap.compute.parallel import cores
 from scripts.benchmark.inputs import CROPS, FILMS, Inputs
 from scripts.timing import SIAMGAP, race, run, seconds
@@ -60,9 +62,14 @@ def joint_space(inputs: Inputs) -> None:
             assert film is not None
             grader.pipeline.measurements(knee, film)
 
-    threads = cores()
+    def outline() -> None:
+        for knee in knees:
+            assert knee.crop is not None
+            outliner(knee.crop[None])
+
+    threads, outliner = cores(), Outliner.from_weights(grader.bundle.model_file(JOINT_SPACE))
     torch.set_num_threads(1)
-    times = race({"measuring": measure, "grading": lambda: grader.grade(knees)})
+    times = race({"measuring": measure, "of which outlining": outline, "grading": lambda: grader.grade(knees)})
     torch.set_num_threads(threads)
     print("A knee on one core:", ", ".join(f"{name} {1000 * it / len(knees):.1f} ms" for name, it in times.items()))
 
