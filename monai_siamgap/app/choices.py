@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import write_json
-from monai_siamgap.results.folder import STUDY
+from monai_siamgap.results.layout import STUDY
 
 _FILE = "choices.json"
 

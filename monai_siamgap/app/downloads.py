@@ -26,7 +26,7 @@ def zip_report(results: ResultsFolder, archive: IO[bytes]) -> None:
     ):
         copy.add_from((results, film) for film in films)
         copy.mark_finished([], not_images)
-        report = write_report(copy, copy.stored_films(), len(not_images))
+        report = write_report(copy, copy.stored_films(), len(not_images), has_table=False)
         _zip(archive, copy.path, [report, *copy.path.glob(NOT_IMAGES), *copy.path.glob(f"{PICTURES}/*")])
 
 

@@ -14,8 +14,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import file_digest, is_stray
 from monai_siamgap.records.names import OTHER_KNEE, side_in_folder
 from monai_siamgap.results.detached import require_own_pixels
-from monai_siamgap.results.folder import STUDY
-from monai_siamgap.results.layout import JOURNAL
+from monai_siamgap.results.layout import JOURNAL, STUDY
 
 MOST_BYTES = 500_000_000
 """The limit of one upload."""

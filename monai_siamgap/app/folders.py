@@ -7,8 +7,8 @@ from typing import NamedTuple
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import walk
 from monai_siamgap.results import ResultsFolder
-from monai_siamgap.results.folder import DROPPED, STUDY
 from monai_siamgap.results.identity import key_of
+from monai_siamgap.results.layout import DROPPED, STUDY
 
 
 class Folders(NamedTuple):

@@ -17,6 +17,7 @@ from monai_siamgap.records.boxes import Box
 class Verdict(BaseModel):
     verdict: str = Field(pattern=f"^({'|'.join(VERDICTS)})$")
     side: Literal["", "R", "L"] = ""
+    replaces: str | None = None
 
 
 class Caliper(BaseModel):
@@ -52,7 +53,7 @@ def reading_routes(current: Callable[[], ReviewSession]) -> APIRouter:
 
     @router.post("/knees/{name}/reading")
     def read(name: str, body: Verdict, session: ReviewSession = own) -> Response:
-        return _answer(session.read(name, body.verdict, body.side))
+        return _answer(session.read(name, body.verdict, body.side, body.replaces))
 
     @router.post("/knees/{name}/side/{side}")
     def set_side(name: str, side: Literal["R", "L"], session: ReviewSession = own) -> Response:

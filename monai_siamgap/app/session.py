@@ -188,10 +188,15 @@ class ReviewSession:
             self._log.mark_shown([item])
             return path
 
-    def read(self, name: str, verdict: str | None, side: str = "") -> list[PageRow]:
-        """Record a reading, or with None only a side. Like the other actions, it gives the rows that have changed."""
+    def read(self, name: str, verdict: str | None, side: str = "", replaces: str | None = None) -> list[PageRow]:
+        """Record a reading, or with None only a side. Like the other actions, it gives the rows that have changed.
+
+        With ``replaces``, the verdict that the page shows, a reading that the page does not know of is kept.
+        """
         item = self._readable(name)
         with self._lock:
+            if replaces not in (None, self._log.verdict_of(item)):
+                raise UserError("Your reading of this knee has been changed in another tab; reload this page.")
             if verdict is None and item.box_cell and not self._log.verdict_of(item):
                 raise UserError("Give your grade for this box first.")
             earlier = self._log.write(item, verdict, side, blind=bool(self.sample and not item.drawn_on))

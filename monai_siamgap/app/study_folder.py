@@ -14,7 +14,7 @@ from monai_siamgap.errors import UserError
 from monai_siamgap.files import children, file_digest, short_hash
 from monai_siamgap.labels.tables import TABLE_SUFFIXES, likely_headers
 from monai_siamgap.results import ResultsFolder
-from monai_siamgap.results.folder import STUDY
+from monai_siamgap.results.layout import STUDY
 from monai_siamgap.study.loading import open_study
 
 _RECORDS = (".csv", ".json", ".jsonl")

@@ -74,11 +74,15 @@ def _packed(measurement: dict[str, Any], wordings: dict[tuple[Any, ...], int]) -
     return number, [text for _, text in readouts], [(it["bounds"], it["packed"]) for it in shapes]
 
 
-def write_report(results: ResultsFolder, films: Sequence[FilmRecord], not_images: int = 0) -> Path:
+def write_report(
+    results: ResultsFolder, films: Sequence[FilmRecord], not_images: int = 0, has_table: bool = True
+) -> Path:
     """Write ``report.html`` for all of a folder's films, and a count of files that are no images."""
     measurements = results.request.measurements
     rows = (page_row(film, index, knee, measurements) for film in films for index, knee in enumerate(film.knees))
-    page = results_page("report.html", results, report_data(rows), overview(films, not_images))
+    page = results_page(
+        "report.html", results, report_data(rows), overview(films, not_images) | {"has_table": has_table}
+    )
     path = results.path / REPORT
     with atomic(path) as partial:
         partial.write_bytes(page)

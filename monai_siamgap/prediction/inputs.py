@@ -8,8 +8,7 @@ from pathlib import Path
 from monai_siamgap.errors import UserError
 from monai_siamgap.files import walk
 from monai_siamgap.prediction.not_images import not_images
-from monai_siamgap.results.folder import STUDY
-from monai_siamgap.results.layout import results_folder_of
+from monai_siamgap.results.layout import STUDY, results_folder_of
 
 logger = logging.getLogger(__name__)
 

@@ -23,12 +23,19 @@ from monai_siamgap.results import migration
 from monai_siamgap.results.changes import is_unchanged, still_valid
 from monai_siamgap.results.identity import key_of, places_of
 from monai_siamgap.results.journal import film_line, read_films, read_request, request_line
-from monai_siamgap.results.layout import FEATURES, FINISHED, JOURNAL, NOT_IMAGES, REPORT, TABLE, attachments
+from monai_siamgap.results.layout import (
+    DROPPED,
+    FEATURES,
+    FINISHED,
+    JOURNAL,
+    NOT_IMAGES,
+    REPORT,
+    STUDY,
+    TABLE,
+    attachments,
+)
 from monai_siamgap.results.request import Request
 from monai_siamgap.results.table import missing_lines, table_lines
-
-DROPPED, STUDY = "films", "siamgap-study"
-"""The folders of ``siamgap open``: dropped films; and the label table, the user's choices, summaries and bundles."""
 
 
 class ResultsFolder:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from monai_siamgap.files import file_digest
 from monai_siamgap.records.films import FilmRecord
 from monai_siamgap.results.detached import DATA_LINE, data_files
+from monai_siamgap.results.layout import DROPPED
 
 _SETTLED_NS = 2_000_000_000
 _COARSE_NS = 10_000_000
@@ -57,8 +58,13 @@ def content_of(file: str | os.PathLike[str]) -> Content:
 
 
 def places_of(film: FilmRecord, results: Path) -> Iterator[Path]:
-    """Where a film may be. A relative path is tried from where it was graded, from here, and from the results up."""
+    """Where a film may be. A relative path is tried from where it was graded, from here, and from the results up.
+
+    A film that is kept inside its results has moved with them.
+    """
     yield Path(film.base, film.file)
+    parts = Path(film.file).parts
+    yield from (results.joinpath(*parts[at:]) for at, it in enumerate(parts) if it == DROPPED)
     if not Path(film.file).is_absolute():
         yield from (base / film.file for base in (Path(), results, *results.absolute().parents))
 

@@ -9,6 +9,8 @@ DEPLOY_RESULTS, FEATURES, READINGS = "results.json", "features.npy", "readings.c
 SAMPLES, SHOWN, CALIPERS = "samples.json", "shown.csv", "calipers.csv"
 FINISHED = ".finished"  # holds the keys of the whole cohort's files, in order
 PICTURES, DICOM, FEATURE_PARTS = "report_files", "dicom", ".features"
+DROPPED, STUDY = "films", "siamgap-study"
+"""The folders of ``siamgap open``: dropped films; and the label table, the user's choices, summaries and bundles."""
 
 _ATTACHMENTS = {
     PICTURES: re.compile(r"([0-9a-f]{16})(-\d+(-map)?)?\.jpg"),

@@ -96,7 +96,9 @@ def test_the_page_moves_a_caliper_measures_a_marker_and_shows_visits_at_one_scal
     page.keyboard.press("m")
     height = page.wait_for_selector("#stage[data-state=film] canvas").bounding_box()["height"]
     drag(page, "#stage canvas", 0, height / 4)  # 300 of the film's rows
-    page.fill("#marker-mm", "108")
+    page.keyboard.type("1080\n")
+    expect(page.locator("dialog:modal")).to_contain_text("check the line and its length")
+    page.keyboard.type("108")
     page.keyboard.press("Enter")
     expect(page.locator("#measurements")).to_contain_text("Millimetres are by a marker")
 

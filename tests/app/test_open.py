@@ -191,6 +191,14 @@ def test_dropped_films_are_graded_after_a_kill_and_ctrl_c_stops(crops, tmp_path)
     assert [row["file"] for row in read_rows(results / "predictions.csv")] == ["films/P1/knee.webp"]
 
 
+def test_dropped_films_move_with_their_results(start, crops):
+    client = start()
+    assert client.upload("films", "a.webp", crops[0].read_bytes()).ok and client.post("grade").ok
+    client.graded()
+    session = ReviewSession(Path("siamgap-results").rename("renamed"), "Ann")
+    assert session.read(session.page_data()["rows"][0]["id"], "2")[0]["verdict"] == "2"
+
+
 def test_review_does_not_end_an_open_sample_unasked(start, out):
     assert start(out).post("choice", sample=2).ok
     with command("review", out, cwd=out) as (_, client):

@@ -182,3 +182,11 @@ def test_a_folder_of_release_0_1_opens_unconverted(release_0_1, no_knee, crops, 
     assert first.film == hashlib.sha256((films / "a.bmp").read_bytes()).hexdigest()
     assert (second.box, second.probabilities) == ("100 100 300 300", "")
     assert before.items() <= snapshot(out).items()
+
+
+def test_a_page_cannot_replace_a_reading_that_it_does_not_know_of(out):
+    name = rows_of(session := ReviewSession(out, "Ann", 2))[0]["id"]
+    session.read(name, "3", replaces="")
+    with pytest.raises(UserError, match="another tab"):
+        session.read(name, "4", replaces="")
+    assert session.read(name, "4", replaces="3")[0]["verdict"] == "4"

@@ -63,14 +63,21 @@ export function toggleMarker() {
   toggleTool("marker", "Drag a line from one end of the marker to the other.");
 }
 
+// The dialog stays until the length is accepted: typed again without it, the length would be a grade.
 export function dragMarker(event) {
   const [row, { pointOf }] = [current(), shownPicture()];
-  dragLine(event, (now) => [event, now].flatMap(pointOf), async (ends) => {
-    $("marker").returnValue = "";
+  dragLine(event, (now) => [event, now].flatMap(pointOf), (ends) => {
+    $("marker").onsubmit = async (submitted) => {
+      if (!submitted.submitter.value) return;
+      submitted.preventDefault();
+      const marker = { action: "marker", ends, mm: $("marker-mm").valueAsNumber };
+      if (await save(row, marker, "The widths now have millimetres, by your marker.")) return $("marker").close();
+      $("marker-fault").textContent = $("status").textContent;
+      $("marker-mm").select();
+    };
+    $("marker-fault").textContent = "";
     $("marker").showModal();
     $("marker-mm").select();
-    await new Promise((resolve) => ($("marker").onclose = resolve));
-    const marker = { action: "marker", ends, mm: $("marker-mm").valueAsNumber };
-    if ($("marker").returnValue) await save(row, marker, "The widths now have millimetres, by your marker.");
+    return new Promise((resolve) => ($("marker").onclose = resolve));
   });
 }

@@ -7,15 +7,28 @@ const look = { row: null, timer: 0 };
 export const isOnScreen = () => ["knee", "film", "map"].includes($("stage").dataset.state);
 export const hasBeenSeen = () => isOnScreen() && $("stage").matches(".seen");
 
+function wait() {
+  if (isOnScreen()) look.timer ||= setTimeout(() => $("stage").classList.add("seen"), MOMENT);
+}
+
+function forget() {
+  clearTimeout(look.timer);
+  look.timer = 0;
+  $("stage").classList.remove("seen");
+}
+
 // Says whether the row is another than before.
 export function lookAt(row) {
   if (row === look.row) return false;
-  clearTimeout(look.timer);
-  Object.assign(look, { row, timer: 0 });
-  $("stage").classList.remove("seen");
+  look.row = row;
+  forget();
   return true;
 }
 
-new MutationObserver(() => {
-  if (isOnScreen()) look.timer ||= setTimeout(() => $("stage").classList.add("seen"), MOMENT);
-}).observe($("stage"), { attributeFilter: ["data-state"] });
+// For a knee that comes back on screen.
+export function lookAgain() {
+  forget();
+  wait();
+}
+
+new MutationObserver(wait).observe($("stage"), { attributeFilter: ["data-state"] });

@@ -22,11 +22,11 @@ async function give(verdict) {
   if (!hasBeenSeen()) return say("Not saved, since this knee had only just appeared. Give its grade again.", true);
   if (row === state.lastOfAll) return say(`Not saved: you have just given ${spelled(row.verdict)}. U takes that back.`, true);
   if (state.savingSide && !(await state.savingSide)) return; // a grade that follows its side at once waits for it
-  act(`/knees/${row.id}/reading`, { verdict }, () => {
+  act(`/knees/${row.id}/reading`, { verdict, replaces: row.verdict }, () => {
     const next = current() === row ? upcoming()[0] : current();
     goTo(next ?? row);
     state.lastOfAll = next ? null : row;
-    say(`Saved ${spelled(verdict)} for ${shortName(row)}.`);
+    say(`Saved ${spelled(verdict)} for ${shortName(row)}${row.side && !row.blind ? `, ${SIDES[row.side]} knee` : ""}.`);
   });
 }
 
@@ -34,7 +34,9 @@ function setSide(side) {
   if (!hasBeenSeen()) return say("Not saved, since the knee was not on screen yet.", true);
   state.savingSide = act(`/knees/${current().id}/side/${side}`, {}, (row) => {
     goTo(current() ?? row);
-    say(`Saved ${shortName(row)} as a ${SIDES[side]} knee.`);
+    const isTwice = row.key && data.rows.some((it) => it.key === row.key && it.id !== row.id && it.side === side);
+    const twice = isTwice ? " So is this film's other knee: set its side too, or a study gives neither of them one." : "";
+    say(`Saved ${shortName(row)} as a ${SIDES[side]} knee.${twice}`);
   }).finally(() => (state.savingSide = null));
 }
 
@@ -83,7 +85,7 @@ function hintFor(row) {
 
 export function showReading(row) {
   const { read, total } = progress();
-  const count = `${read} of ${total} read by ${data.reader}.`;
+  const count = `${read} of ${total}${data.sample ? "" : " in the queue"} read by ${data.reader}.`;
   $("progress").textContent = total ? (read === total ? "That is all: " : "") + count : "";
   if (state.count && state.count !== count) document.dispatchEvent(new CustomEvent("progress", { detail: { read, total } }));
   state.count = count;

@@ -16,6 +16,7 @@ function heading(row) {
   if (data.mode === "hidden") return "The model's answer is hidden";
   if (row.verdict.length > 1) return `You called it ${row.verdict}`;
   if (row.blind && row.verdict) return `You gave ${spelled(row.verdict)}`;
+  if (row.readers) return "Which grade settles these readings?";
   if (row.group) return `Your grade for film ${row.letter}?`;
   return row.blind && row.x0 == null ? "No frontal knee was found" : "";
 }

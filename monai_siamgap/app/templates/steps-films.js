@@ -26,7 +26,7 @@ async function send(name, file) {
 
 function add(sources, then) {
   return work("Adding films…", async () => {
-    Object.assign(lastDrop, { added: 0, known: 0, refused: [], isSeen: false });
+    remember("drop", Object.assign(lastDrop, { added: 0, known: 0, refused: [], isSeen: false, isCut: true }));
     window.onbeforeunload = (event) => event.preventDefault();
     for (const source of sources) {
       for await (const [name, file] of source instanceof File ? [[source.webkitRelativePath || source.name, source]] : below(source)) {
@@ -39,7 +39,7 @@ function add(sources, then) {
       }
     }
     window.onbeforeunload = null;
-    remember("drop", lastDrop);
+    remember("drop", Object.assign(lastDrop, { isCut: false }));
     if (!lastDrop.added) return then("films");
     await ask("grade", {});
     await refresh();
@@ -50,7 +50,7 @@ function add(sources, then) {
 // then() gets the step to go to.
 export function addFilms(sources, then) {
   if (state.most_bytes) return add(sources, then);
-  state.fault = state.films ? `Put further films into ${state.films}.` : "These results take no further films here.";
+  state.fault = state.films ? `Put further films into ${state.films}.` : "These results were made by another command or in another place, so they take no dropped films.";
   changed();
 }
 

@@ -2,6 +2,7 @@
 import { addRows, data } from "data.js";
 import { $, element } from "elements.js";
 import { arrange } from "list.js";
+import { tool } from "tools.js";
 
 export const state = { ...data.state, work: "", fault: "", isLost: false };
 export const isGrading = () => ["loading", "grading"].includes(state.grading.phase);
@@ -25,7 +26,7 @@ export async function ask(path, body) {
   const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
   const request = body && { method: "POST", headers, body: isFile ? body : JSON.stringify(body) };
   const answer = await fetch(address(path), request).catch(() => {
-    throw new Error("The server does not answer. Start siamgap again; nothing that was saved is lost.");
+    throw new Error("The server does not answer. Start siamgap again, and repeat this.");
   });
   if (answer.ok) return answer;
   const { error } = await answer.json().catch(() => ({}));
@@ -38,14 +39,17 @@ let latest = Promise.resolve();
 async function fetchState() {
   const known = data.rows.filter((row) => !row.drawn_on).length;
   const { rows, ...fresh } = await (await ask(`state?view=${data.state.view}&known=${known}`)).json();
-  Object.assign(state, fresh, { isLost: false });
+  Object.assign(state, fresh, { isLost: false, fault: state.isLost ? "" : state.fault });
   if (rows.length) {
     addRows(rows);
     arrange();
   }
   isStale ||= isGrading() || rows.length > 0;
   const isOver = isStale && state.mode === "grades" && state.has_results && state.grading.phase === "idle";
-  if (!state.work && (state.view !== data.state.view || isOver)) location.reload();
+  const isNewView = state.view !== data.state.view;
+  if (state.work || tool() || document.querySelector("dialog:modal") || !(isNewView || isOver)) return;
+  if (isNewView) history.replaceState(null, "", "#"); // a sample starts at its own first knee
+  location.reload();
 }
 
 export function refresh() {

@@ -1,6 +1,7 @@
 // Which step the user is at, and what comes next: one sentence, and at most one primary button and one other.
 import { data } from "data.js";
 import { $, all } from "elements.js";
+import { lookAgain } from "looking.js";
 import { lastDrop, showFilms } from "steps-films.js";
 import { showLabels } from "steps-labels.js";
 import { ask, counted, isGrading, recall, remember, sentence, showLines, state, work } from "steps-state.js";
@@ -16,6 +17,7 @@ export let step = [recall("step"), "knees", "films"].find((name) => name && isOp
 export const choose = (choice) => work("One moment…", () => ask("choice", choice));
 
 export function goTo(name) {
+  if (name !== step) lookAgain();
   remember("step", (step = name));
   state.fault = "";
   if (name === "summary") summarize();
@@ -26,8 +28,10 @@ function whileReading() {
   const [read, total] = state.progress;
   if (state.mode === "undecided") return ["No grade has been shown yet. Choose how to begin."];
   if (state.mode === "grades") return ["Look through the knees. The keys 0 to 4 save your own grade.", to("Go on to labels", "labels")];
+  if (read < total && data.mode === "adjudicate") return ["The readers disagree on these knees. Settle each with the keys 0 to 4.", null, ENDING];
   if (read < total) return ["Grade each knee with the keys 0 to 4. The summary and the downloads wait until then.", null, ENDING];
-  const done = total ? "You have read them all. Seeing the grades makes your readings final." : "There is no knee for you to read here.";
+  const finality = data.mode === "sample" ? " Seeing the grades makes your readings final." : "";
+  const done = total ? `You have read them all.${finality}` : "There is no knee for you to read here.";
   return [done, ["See the grades", () => choose({})]];
 }
 
@@ -65,6 +69,7 @@ function cautions() {
   const lines = [...state.grading.notes, ...(step === "knees" ? state.notes.map(sentence) : [])];
   if (step === "summary" && !state.work && !state.fault) lines.push(...(state.choices.summary?.notes ?? []));
   if (state.has_results && !state.is_finished && !state.films) lines.push("These results are unfinished; the command that made them continues them.");
+  if (lastDrop.isCut && !state.work) lines.push("Your last drop was broken off, so some of its files are missing. Drop them all again; none is added twice.");
   if (step === "knees" && lastDrop.refused.length && !lastDrop.isSeen) lines.push(`${counted(lastDrop.refused.length, "file")} of your last drop could not be added. The step Films says why.`);
   return lines;
 }
