@@ -57,7 +57,7 @@ def show_measurements(page, tmp_path):
         row = {"id": "knee", "key": "film", "index": 0, "file": "knee.png", "side": "", "grade": 0, "size": [400, 800]}
         row |= {"crop_box": crop_box, "measurements": [empty | it for it in measurements]}
         data = report_data([row]) | {"pictures": "."}
-        (tmp_path / "report.html").write_bytes(results_page("report.html", None, data, {}))
+        (tmp_path / "report.html").write_bytes(results_page("report.html", None, data, {"has_table": True}))
         page.goto((tmp_path / "report.html").as_uri())
         page.wait_for_selector("#stage img")
 
