@@ -42,7 +42,8 @@ def _section(name: str, model: FindingModel) -> str:
     counts = "".join(
         f" `{column_name(name, part)}` had "
         + ", ".join(
-            f"{sum(row)} knees of level {level}" for level, row in zip(it["levels"], it["confusion"], strict=True)
+            f"{sum(row)} knees of level {level}{f' ({model.words[level]})' if model.words else ''}"
+            for level, row in zip(it["levels"], it["confusion"], strict=True)
         )
         + "."
         for part, it in model.metrics.items()

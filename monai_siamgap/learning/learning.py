@@ -27,6 +27,7 @@ from monai_siamgap.measurements.learnt import (
     finding_name,
 )
 from monai_siamgap.results import ResultsFolder
+from monai_siamgap.results.request import Request
 from monai_siamgap.study.loading import open_study
 from monai_siamgap.study.verdicts import results_of_readings
 from monai_siamgap.study.wording import decimal
@@ -75,9 +76,13 @@ def learn(
     labelled = labelled_knees(study.knees, scale)
     grader = Grader(source, locate=folder.request.locate)
     _require_fit(grader, finding, {part for own in labelled.values() for part in own})
+    if not bundle:
+        _tell_of_another_bundle(folder.request, grader)
 
     heads, metrics, failures = {}, {}, []
-    for part, examples in examples_of(labelled, folder, grader).items():
+    parts = examples_of(labelled, folder, grader)
+    _require_unswapped([it for part, it in parts.items() if part != WHOLE_KNEE and _are_enough(it)])
+    for part, examples in parts.items():
         try:
             metrics[part] = _validated(column_name(finding, part), examples, scale)
             heads[part] = fit_head(examples.features, examples.labels)
@@ -86,7 +91,7 @@ def learn(
     if not heads:
         raise UserError(". ".join(failures) or "no labelled knee can be used, so nothing was learnt")
     for failure in failures:
-        logger.warning("%s. It gets no column.", failure)
+        logger.warning("%s. The new bundle has no such column.", failure)
     write_finding_bundle(source, finding, FindingModel(heads, scale.words, features_hash(source), metrics), output)
     _tell(finding, metrics, source, output)
     return {column_name(finding, part): it for part, it in metrics.items()}
@@ -104,10 +109,39 @@ def _require_fit(grader: Grader, finding: str, parts: set[str]) -> None:
     )
 
 
+def _tell_of_another_bundle(request: Request, grader: Grader) -> None:
+    names = {it.name for it in grader.pipeline.measurements.infos}
+    if not request.model.is_same(grader.pipeline.model) or {it.name for it in request.measurements} - names:
+        logger.warning(
+            "These results were graded with another bundle than the installed one, to which the finding is added. To "
+            "keep that bundle's grades and findings, give it with --bundle."
+        )
+
+
+def _are_enough(examples: Examples) -> bool:
+    return len(examples.labels) >= FEWEST_KNEES and len(set(examples.patients)) >= FOLDS
+
+
+def _require_unswapped(compartments: Sequence[Examples]) -> None:
+    """Refuse labels that all fit the other compartment better, and clearly so for one."""
+    kappas = [
+        [cross_validate(features, it.labels, it.patients)["quadratic_kappa"] for features in (it.features, it.opposite)]
+        for it in compartments
+        if len(set(it.labels)) > 1
+    ]
+    is_clear = any(other["low"] > max(own["value"], _LEAST_KAPPA) for own, other in kappas)
+    if is_clear and all(other["value"] > own["value"] for own, other in kappas):
+        figures = ", and ".join(f"{other['value']:.2f} against {own['value']:.2f}" for own, other in kappas)
+        raise UserError(
+            f"the labels fit the other compartment better than their own, with a kappa of {figures}; check whether "
+            "medial and lateral are swapped, which --column medial=HEADER --column lateral=HEADER mends"
+        )
+
+
 def _validated(column: str, examples: Examples, scale: Levels) -> dict[str, Any]:
     """A column's metrics, if they show that it can be learnt."""
     knees, patients = len(examples.labels), len(set(examples.patients))
-    if knees < FEWEST_KNEES or patients < FOLDS:
+    if not _are_enough(examples):
         raise UserError(
             f"{column} has {knees} usable knees of {patients} patients; it needs {FEWEST_KNEES} knees of {FOLDS} "
             "patients, and 100 knees or more are better"
@@ -124,7 +158,7 @@ def _validated(column: str, examples: Examples, scale: Levels) -> dict[str, Any]
             "Levels of %s that have under %d knees, too few to learn or check them well: %s.",
             *(column, FEWEST_OF_A_LEVEL, ", ".join(rare)),
         )
-    metrics = cross_validate(*examples)
+    metrics = cross_validate(examples.features, examples.labels, examples.patients)
     if (agreement := metrics["quadratic_kappa"])["low"] <= 0 or agreement["value"] < _LEAST_KAPPA:
         raise UserError(
             f"{column} cannot be learnt clearly better than chance: its cross-validated kappa is {decimal(agreement)}; "

@@ -67,6 +67,11 @@ def pool(folds: list[Path]) -> Evaluation:
     return Evaluation(sorted((it for part in parts for it in part.records), key=lambda it: it["file"]), parts[0].grades)
 
 
+def seen_before(folds: list[Path]) -> int:
+    """How many of their validation knees earlier weights had learnt from."""
+    return sum(json.loads((it / "validation/metrics.json").read_bytes()).get("knees_seen_before", 0) for it in folds)
+
+
 def compare(first: Path, second: Path | None = None) -> str:
     """A table of one evaluation's metrics, or of two and their differences.
 

@@ -27,6 +27,12 @@ def refuse_seen(dataset: CropDataset, digests: Collection[str], why: str) -> Non
         raise UserError(f"{seen[0]} {why}")
 
 
+def optimism(summary: dict[str, Any]) -> str:
+    """A sentence for metrics of knees that were not held out from the starting weights; else nothing."""
+    seen = summary.get("knees_seen_before")
+    return f"These metrics are optimistic: earlier weights learnt from {seen} validation knees." if seen else ""
+
+
 def evaluate(
     evaluator: Any, pipeline: Pipeline, cohort: LabelledDataset, split: str, output_dir: str, check_crops: bool
 ) -> dict[str, Any]:
@@ -87,4 +93,6 @@ def write_evaluation(
     missing = summary["missing_metrics"]
     for why in dict.fromkeys(missing.values()):
         logger.warning("Missing, because %s: %s", why, ", ".join(name for name in missing if missing[name] == why))
+    if warning := optimism(summary):
+        logger.warning(warning)
     return summary

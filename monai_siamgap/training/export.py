@@ -16,6 +16,7 @@ from monai_siamgap.bundles.configs import write_config
 from monai_siamgap.files import write_json
 from monai_siamgap.measurements.learnt import finding_file
 from monai_siamgap.networks import GradingNet
+from monai_siamgap.training.evaluation import optimism
 from monai_siamgap.training.run import Run
 from monai_siamgap.transforms import CROP_SIZE
 
@@ -118,7 +119,7 @@ def _model_card(metadata: dict[str, Any]) -> str:
     table += "".join(f"| {name} | Missing | {why} |\n" for name, why in summary.get("missing_metrics", {}).items())
     absent = " or ".join(f"KL-{grade}" for grade in summary.get("grades_not_in_training", ()))
     note = f"\nNo training knee was {absent}, so it knows that only from the model that it started from.\n"
-    return textwrap.dedent(head) + table + note * bool(absent)
+    return textwrap.dedent(head) + table + note * bool(absent) + f"\n{optimism(summary)}"
 
 
 def _data_terms(run: Run) -> str:

@@ -58,5 +58,5 @@ def test_several_readers_count_as_for_a_grade(tmp_path):
     (tmp_path / "labels.csv").write_text("file,reader,ost_medial,ost_lateral\na,Ann,1,0\na,Bob,2,0\na,consensus,2,\n")
     rows = read_labels(tmp_path / "labels.csv", finding="ost").rows
     ann, bob, agreed = (dict(row.verdicts) for row in rows)
-    assert Levels(rows).of_knee(ann | bob) == {"lateral": 0}
+    assert Levels(rows).of_knee(ann | bob) == {"medial": None, "lateral": 0}
     assert Levels(rows).of_knee(ann | bob | agreed) == {"medial": 2, "lateral": 0}

@@ -30,7 +30,7 @@ def site(data, grader, tmp_path_factory):
             medial,
             lateral,
             ["no", "yes"][crop.parent.name > "1"],
-            random.integers(3) if len(lines) > 2 else 7,
+            random.integers(3) if len(lines) > 2 else 4,
         )
         lines.append(";".join(map(str, cells)))
     (folder / "labels.csv").write_text("\n".join(lines))
@@ -90,7 +90,29 @@ def test_what_cannot_be_learnt_is_refused_and_a_rare_level_is_named(site, tmp_pa
     )
     assert (list(found), Bundle(tmp_path / "bundle").card.count("## The finding")) == (["jsn_medial"], 1)
     assert "jsn_lateral cannot be learnt" in caplog.text
-    assert "Levels of luck that have under 10 knees, too few to learn or check them well: 7 (2)." in caplog.text
+    assert "Levels of luck that have under 10 knees, too few to learn or check them well: 4 (2)." in caplog.text
+
+
+def test_swapped_compartments_and_a_code_for_a_missing_value_are_refused(site, tmp_path):
+    swapped = ["medial=jsn_lateral", "lateral=jsn_medial"]
+    with pytest.raises(UserError, match="swapped"):
+        learn(site / "results", site / "labels.csv", "jsn", tmp_path / "bundle", columns=swapped)
+    (tmp_path / "coded.csv").write_text((site / "labels.csv").read_text().replace(";4\n", ";9\n"))
+    with pytest.raises(UserError, match="row 2: 9 lies far above"):
+        learn(site / "results", tmp_path / "coded.csv", "luck", tmp_path / "bundle")
+
+
+def test_copies_under_other_patients_do_not_make_noise_look_learnt(data, grader, tmp_path):
+    random, lines = np.random.default_rng(0), ["file,patient,luck"]
+    for crop in list(narrowing(data))[:30]:
+        level = random.integers(2)
+        for quality in (85, 90, 95):
+            Image.fromarray(grey(crop)).save(tmp_path / f"k{len(lines)}.jpg", quality=quality)
+            lines.append(f"k{len(lines)}.jpg,{len(lines)},{level}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    predict(sorted(tmp_path.glob("*.jpg")), tmp_path / "results", grader, report=False)
+    with pytest.raises(UserError, match="better than chance"):
+        learn(tmp_path / "results", tmp_path / "labels.csv", "luck", tmp_path / "bundle")
 
 
 def test_a_calibration_keeps_a_finding_and_other_weights_do_not(site, crops, tmp_path):

@@ -9,7 +9,7 @@ from ignite.engine import Engine, Events
 
 from monai_siamgap.inference.gradcam import KneeGradCAM
 from monai_siamgap.outputs.drawing import contact_sheet, overlay
-from monai_siamgap.training.comparison import comparison_table, cross_validation_name, finished_folds, pool
+from monai_siamgap.training.comparison import comparison_table, cross_validation_name, finished_folds, pool, seen_before
 from monai_siamgap.training.evaluation import write_evaluation
 from monai_siamgap.training.export import export_bundle, inherited_digests
 from monai_siamgap.training.handlers.outcome import outcome
@@ -45,11 +45,10 @@ class WriteValidation(_AtTheEnd):
     def __call__(self, engine: Any) -> None:
         result, folder = outcome(engine), self.run.folder / "validation"
         result.summary["grades_not_in_training"] = self.run.cohort.absent_grades("train")
+        result.summary["knees_seen_before"] = len(self.run.val.among(inherited_digests(self.run, result.averaged)))
         result.summary = write_evaluation(self.predictions(engine), self.run.val.data, "val", folder, **result.summary)
         if tiles := self._examples(engine):
             contact_sheet(tiles, columns=5 if self.run.cohort.num_classes == 5 else 6).save(folder / "gradcam.png")
-        if seen := self.run.val.among(inherited_digests(self.run, result.averaged)):
-            logger.warning("These metrics are optimistic: earlier weights learnt from %d validation knees", len(seen))
 
     def _examples(self, engine: Any) -> list[tuple[Any, str]]:
         """Grad-CAM for two dozen validation knees, spread evenly over the grades."""
@@ -97,5 +96,6 @@ class PoolFolds(_AtTheEnd):
             logger.info("Once all folds lie beside each other in %s, their metrics are pooled", self.run.folder.parent)
             return
         pooled, folder, name = pool(folds), self.run.folder / "out_of_fold", cross_validation_name(folds)
-        outcome(engine).pooled = write_evaluation(pooled.predictions, pooled.records, "folds", folder, name=name)
+        facts = {"name": name, "knees_seen_before": seen_before(folds)}
+        outcome(engine).pooled = write_evaluation(pooled.predictions, pooled.records, "folds", folder, **facts)
         logger.info("The out-of-fold metrics are in %s", folder)
