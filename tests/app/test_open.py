@@ -171,7 +171,8 @@ def test_a_table_and_its_columns_outlast_a_restart_and_only_a_change_makes_a_new
 
 @contextmanager
 def command(*arguments, cwd):
-    line = [SIAMGAP, *arguments, "--port", "0", "--reader", "Ann"]
+    as_in_a_terminal = ["env", "--default-signal=INT"]  # a background job's children ignore Ctrl-C
+    line = [*as_in_a_terminal, SIAMGAP, *arguments, "--port", "0", "--reader", "Ann"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=cwd) as process:
         try:
             yield process, Client(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0])
