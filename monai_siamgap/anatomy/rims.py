@@ -51,7 +51,7 @@ class RimTracer:
 
     @classmethod
     def from_weights(cls, weights: Path, device: str = "cpu") -> Self:
-        """With a bundle's ``models/rim.pt``."""
+        """With a bundle's ``models/plateau_rim.pt``."""
         with torch.random.fork_rng([]):
             network = RimNet()
         load_strictly(network, weights)

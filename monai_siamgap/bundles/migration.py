@@ -10,7 +10,8 @@ from monai_siamgap.bundles.configs import Config, class_name, map_text, read_con
 from monai_siamgap.files import file_digest, short_hash
 from monai_siamgap.release import FORMAT, INSTALLED
 
-LOCATOR, JOINT_SPACE, RIM = "knee_locator.pt", "joint_space.pt", "rim.pt"
+# MONAI Label's stock app loads the weights with the shortest name, so each of these is longer than model.pt.
+LOCATOR, JOINT_SPACE, RIM = "knee_locator.pt", "joint_space.pt", "plateau_rim.pt"
 
 # By format: the names that its configs have, and those that the next one's have in their place
 _MOVED = {

@@ -42,7 +42,7 @@ class JointSpaceWidth(Measurement):
     """Outlines the joint space, and measures the narrowest place in the weight-bearing part of each compartment.
 
     Args:
-        bundle: the folder of the bundle that has ``models/joint_space.pt`` and ``models/rim.pt``.
+        bundle: the folder of the bundle that has ``models/joint_space.pt`` and ``models/plateau_rim.pt``.
     """
 
     info = MeasurementInfo(

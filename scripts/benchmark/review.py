@@ -6,6 +6,7 @@ saving the reading.
 
 import shutil
 import statistics
+import subprocess
 import threading
 import time
 from dataclasses import replace
@@ -19,6 +20,7 @@ from monai_siamgap.app.session import ReviewSession
 from monai_siamgap.outputs.report import write_report
 from monai_siamgap.results.folder import ResultsFolder
 from scripts.benchmark.inputs import Inputs
+from scripts.timing import SIAMGAP
 
 STOPWATCH = """() => {
   const stage = document.getElementById("stage");
@@ -66,6 +68,19 @@ def time_report(page: Page, folder: Path, rows: int) -> None:
     print(f"A report of {rows} rows opens in {opened - began:.1f} s and sorts in {time.perf_counter() - opened:.1f} s")
 
 
+def time_open(page: Page, films: Path, output: Path) -> None:
+    began = time.perf_counter()
+    command: list = [SIAMGAP, "open", films, "--output", output, "--no-browser", "--port", "0", "--reader", "benchmark"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        page.goto(next(it for it in process.stdout.readline().split() if it.startswith("http")))
+        page.wait_for_selector("#choice:visible")
+        shown = time.perf_counter()
+        page.wait_for_selector("#stage canvas")
+        print(f"siamgap open: the page after {shown - began:.1f} s, a knee after {time.perf_counter() - began:.1f} s")
+        process.terminate()
+
+
 def review(inputs: Inputs) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -74,4 +89,5 @@ def review(inputs: Inputs) -> None:
             predict(files, folder := inputs.new_folder(), inputs.grader)
             print(f"review, {name}: ", end="")
             time_keys(tab, folder, knees=20, pause=1)
+        time_open(tab, inputs.folder_of(inputs.films, len(inputs.films)), inputs.new_folder())
         time_report(tab, folder, 50_000)

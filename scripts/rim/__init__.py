@@ -1,1 +1,1 @@
-"""Remakes ``models/rim.pt``: ``python -m scripts.rim DATASET``."""
+"""Remakes ``models/plateau_rim.pt``: ``python -m scripts.rim DATASET``."""

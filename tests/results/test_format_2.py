@@ -177,7 +177,9 @@ def test_a_folder_opens_unchanged_and_gives_the_same_study(out, tmp_path):
     assert [(row["verdict"], "drawn_on" in row) for row in rows if row["verdict"]] == [("3", False), ("1", True)]
     (drawn,) = (row for row in rows if "drawn_on" in row)
     assert (drawn["x0"], drawn["y1"], drawn["side"], drawn["status"]) == (60, 400, "R", "graded")
-    assert snapshot(out) == before
+    after = snapshot(out)
+    assert {name: after[name] for name in before} == before
+    assert {it.name for it in after.keys() - before.keys()} == {"shown.csv", ".shown.lock"}  # the record of blindness
 
 
 @pytest.mark.slow
