@@ -52,22 +52,25 @@ def stored(modality):
 def test_the_manual(study, tmp_path):
     orthanc, manual = Manual("serve.md", tmp_path), Manual("serve.md", tmp_path)
     orthanc.port, manual.port = 8042, 8000
+    shaft = study.films["shaft"]
+    missed = dicom(shaft.pixel_array[::-1], StudyInstanceUID=shaft.StudyInstanceUID, BodyPartExamined="KNEE")
+    films = study.films | {"missed": missed}
     with manual.serving("--send-to"), orthanc.serving("orthanc.json"):
         requests.post(f"{ORTHANC}/modalities/siamgap/echo").raise_for_status()
         manual.run("/instances")
-        for path in study.paths.values():
-            requests.post(f"{ORTHANC}/instances", path.read_bytes()).raise_for_status()
+        for film in films.values():
+            requests.post(f"{ORTHANC}/instances", encoded(film)).raise_for_status()
         wait_for(lambda: len(instances("SR")) + len(instances("OT")) == 5)
         wait_for(lambda: {it["State"] for it in requests.get(f"{ORTHANC}/jobs?expand").json()} == {"Success"})
         settled(SERVICE)
         results = stored("SR") + stored("OT")
-        kinds = {name: sorted(results_for(film, results)) for name, film in study.films.items()}
-        assert kinds == {"one": ["OT", "SR"], "two": ["OT", "SR"], "shaft": ["SR"], "ct": []}
+        kinds = {name: sorted(results_for(film, results)) for name, film in films.items()}
+        assert kinds == {"one": ["OT", "SR"], "two": ["OT", "SR"], "missed": ["SR"], "shaft": [], "ct": []}
         assert requests.get(f"{ORTHANC}/statistics").json()["CountStudies"] == 1
 
         knees = json.loads(manual.run("/predict"))["knees"]
         assert probabilities(knees) == pytest.approx(probabilities(study.expected["one"]), abs=0.001)
-        assert json.loads(manual.run("/health")).items() >= {"status": "ok", "films": 3, "unsent": 0}.items()
+        assert json.loads(manual.run("/health")).items() >= {"status": "ok", "films": 4, "unsent": 0}.items()
         manual.run("siamgap cohort")
     assert {row["patient"] for row in read_rows(tmp_path / "summary/knees.csv")} == {"4711"}
 
