@@ -27,5 +27,7 @@ def test_the_demo_ends_with_a_cohort_summary(demo):
     assert summary["is_shipped_model"] and summary["located"] and summary["agreement"]["knees"] == 10
     later = [row for row in read_rows(folder / "cohort/knees.csv") if row["visit"] == "2"]
     assert sorted(row["grade_change"] for row in later) == ["0", "1", "1", "1", "1"]
-    assert all(float(row["jsw_medial_mm_change"]) < -1 for row in later if row["patient"] == "DEMO-2")
+    changes = {row["side"]: row["jsw_medial_mm_change"] for row in later if row["patient"] == "DEMO-2"}
+    assert float(changes["R"]) < -1
+    assert changes["L"] == ""  # averaging has blurred its first visit's rim
     assert printed.splitlines()[-4].endswith("cohort/summary.html")

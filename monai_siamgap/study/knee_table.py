@@ -12,6 +12,7 @@ from monai_siamgap.records.models import SEVERITY_THRESHOLD
 from monai_siamgap.records.rows import LAST_STUDY_COLUMNS, STUDY_COLUMNS, study_columns
 from monai_siamgap.study.changes import (
     GradeChange,
+    MeasuredChange,
     courses,
     grade_changes,
     measured_changes,
@@ -83,7 +84,9 @@ class KneeTable:
         """The cells of ``columns``, with None for what is not known."""
         columns, of_grade = self.columns, _by_visit(self.grade_changes)
         of_column = {
-            f"{name}_change": _by_visit(it) for own in self.measured_changes.values() for name, it in own.items()
+            f"{name}_change": _by_visit(list(map(_change_cells, it)))
+            for own in self.measured_changes.values()
+            for name, it in own.items()
         }
         for visit in self.visits:
             own = _cells(
@@ -93,7 +96,7 @@ class KneeTable:
             for name in self.measured_changes:
                 result = visit.answer.measurements.get(name, _NOT_MEASURED)
                 cells |= {**result.values, f"{name}_version": result.version}
-            cells |= {name: changes[visit].value for name, changes in of_column.items() if visit in changes}
+            cells |= {name: changes[visit] for name, changes in of_column.items() if visit in changes}
             if self.group_column:
                 cells[columns[-1]] = self.groups.get(visit)
             yield list(map(cells.get, columns))
@@ -101,6 +104,12 @@ class KneeTable:
     def write(self, path: Path) -> None:
         """As a CSV file."""
         write_csv(path, self.columns, self.rows())
+
+
+def _change_cells(course: Mapping[KneeVisit, MeasuredChange]) -> dict[KneeVisit, float | None]:
+    """A baseline that follows another value gets no 0, which would read as a knee that has not changed since."""
+    first = next((visit for visit, it in course.items() if it.has_value), None)
+    return {visit: None if it.is_baseline and visit is not first else it.value for visit, it in course.items()}
 
 
 def _by_visit(changes: Sequence[Mapping[KneeVisit, Any]]) -> dict[KneeVisit, Any]:
