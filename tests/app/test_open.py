@@ -233,3 +233,23 @@ def test_the_way_from_a_drop_to_a_download_in_a_browser(start, films, page, tmp_
         page.click("[data-download='predictions.csv']")
     assert len(read_rows(Path(download.value.path()))) == 3
     assert not read_readings(Path("siamgap-results")) and not page.faults
+
+
+def test_a_broken_drop_is_told_and_a_sample_starts_at_its_first_knee(start, films, page):
+    page.set_default_timeout(120_000)
+    page.goto((client := start()).url)
+    page.on("dialog", lambda it: it.accept())
+    page.route("**/films?name=*", lambda _: None)
+    page.set_input_files("#film-files", sorted(films.iterdir()))
+    page.wait_for_selector("#sentence:has-text('Adding films')")
+    page.reload()
+    page.wait_for_selector("#cautions:has-text('was broken off')")
+    page.unroute("**/films?name=*")
+    page.set_input_files("#film-files", sorted(films.iterdir()))
+    page.wait_for_selector("#stage canvas")
+    assert client.graded()["done"] == 3
+    page.fill("#sample-size", "3")
+    page.press("#sample-size", "Enter")
+    page.wait_for_selector("#sentence:has-text('Grade each knee')")
+    assert page.inner_text("#name") == "Knee 1" and "broken off" not in page.inner_text("body")
+    assert not page.faults
