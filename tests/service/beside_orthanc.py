@@ -94,7 +94,7 @@ def megabytes(process):
 
 def test_500_films_from_four_senders_and_a_kill(program, grader, data, tmp_path):
     crops = sorted(data.glob("oai-crops/val/*/*"))[::8][: FILMS // 5]
-    kinds = [dicom(grey(crop), PatientID=str(number)) for number, crop in enumerate(crops)]
+    kinds = [dicom(grey(crop), PatientID=str(number), BodyPartExamined="KNEE") for number, crop in enumerate(crops)]
     for film in kinds[::2]:  # knees come in two views
         film.ViewPosition = "LL"
     for film in kinds:
