@@ -58,7 +58,7 @@ class ReviewSession:
     Attributes:
         mode: ``queue``, ``sample``, ``pairs``, ``adjudicate`` or ``hidden``.
         notes: what the reader should know of the knees that are left out.
-        token: tells this session's page from another's.
+        token: tells the page of this reader, folder and mode from any other.
     """
 
     def __init__(
